@@ -1,0 +1,75 @@
+"""The public names of the package."""
+
+from acp_session.client.agent import Agent
+from acp_session.client.opening import connect, open_session
+from acp_session.client.policies import Policy, allow_all, allow_kinds, refuse_all
+from acp_session.client.session import Session
+from acp_session.client.starter import Starter
+from acp_session.client.survey import read_offers
+from acp_session.client.turn import Turn
+from acp_session.errors import (
+    AcpSessionError,
+    AgentError,
+    ConfigurationError,
+    NegotiationError,
+    SessionStateError,
+    StoreError,
+    TurnError,
+)
+from acp_session.negotiation.choosing import choices_for
+from acp_session.negotiation.matching import match
+from acp_session.negotiation.resolving import resolve
+from acp_session.store.base import Store
+from acp_session.store.postgres import PostgresStore
+from acp_session.store.sqlite import SqliteStore
+from acp_session.values.choices import Choices
+from acp_session.values.context import McpServer, SystemPrompt
+from acp_session.values.kinds import Kind
+from acp_session.values.offers import EffortOffer, ModelOffer, Offers
+from acp_session.values.record import SessionRecord
+from acp_session.values.reply import Reply
+from acp_session.values.roles import RUNTIME_DEFAULT, Engine, Exact, Role, Settings
+from acp_session.values.runtime import RuntimeConfig, Timeouts
+
+__all__ = [
+    "RUNTIME_DEFAULT",
+    "AcpSessionError",
+    "Agent",
+    "AgentError",
+    "Choices",
+    "ConfigurationError",
+    "EffortOffer",
+    "Engine",
+    "Exact",
+    "Kind",
+    "McpServer",
+    "ModelOffer",
+    "NegotiationError",
+    "Offers",
+    "Policy",
+    "PostgresStore",
+    "Reply",
+    "Role",
+    "RuntimeConfig",
+    "Session",
+    "SessionRecord",
+    "SessionStateError",
+    "Settings",
+    "SqliteStore",
+    "Starter",
+    "Store",
+    "StoreError",
+    "SystemPrompt",
+    "Timeouts",
+    "Turn",
+    "TurnError",
+    "allow_all",
+    "allow_kinds",
+    "choices_for",
+    "connect",
+    "match",
+    "open_session",
+    "read_offers",
+    "refuse_all",
+    "resolve",
+]

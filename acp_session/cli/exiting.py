@@ -1,0 +1,71 @@
+"""Runs a command's work, and turns its errors and signals into output and an exit status."""
+
+import json
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+from typing import Any, NoReturn
+
+import anyio
+from pydantic_core import to_jsonable_python
+
+from acp_session.cli.terminal import say
+from acp_session.cli.views import show_record
+from acp_session.client.tasks import bare_task_group
+from acp_session.errors import (
+    AcpSessionError,
+    AgentError,
+    ConfigurationError,
+    NegotiationError,
+    StoreError,
+    TurnError,
+)
+
+_STATUSES = {ConfigurationError: 2, StoreError: 2, NegotiationError: 3, AgentError: 4}
+
+
+def print_json(**fields: Any) -> None:
+    # Escaping all but ASCII also keeps an agent's control characters off the screen.
+    print(json.dumps(to_jsonable_python(fields)), flush=True)
+
+
+def report(error: AcpSessionError, *, as_json: bool) -> int:
+    """Shows the error, and returns its exit status."""
+    if as_json:
+        print_json(error=error.to_dict())
+    else:
+        if isinstance(error, TurnError):
+            show_record(error.record, sys.stderr)
+        say(f"Error: {error}")
+    return next((status for cls, status in _STATUSES.items() if isinstance(error, cls)), 1)
+
+
+def run_and_exit(work: Callable[[], Awaitable[int]], *, as_json: bool) -> NoReturn:
+    """`work` returns the exit status. A signal cancels it, which stops its agent in order."""
+    try:
+        status = anyio.run(_until_signalled, work, as_json)
+    except AcpSessionError as error:
+        status = report(error, as_json=as_json)
+    sys.exit(status)
+
+
+async def _until_signalled(work: Callable[[], Awaitable[int]], as_json: bool) -> int:
+    # A signal that we were told to ignore, as by nohup, stays ignored.
+    heeded = [signal.SIGINT, signal.SIGTERM]
+    heeded += [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN else []
+    received: list[signal.Signals] = []
+
+    with anyio.open_signal_receiver(*heeded) as signals:
+        async with bare_task_group() as tasks:
+
+            async def watch() -> None:
+                received.append(await anext(signals))
+                tasks.cancel_scope.cancel()
+
+            tasks.start_soon(watch)
+            status = await work()
+            tasks.cancel_scope.cancel()
+            return status
+    if as_json:
+        print_json(error={"type": "Interrupted", "message": f"Stopped by {received[0].name}."})
+    return 128 + received[0]

@@ -1,0 +1,74 @@
+"""The commands that show what is stored: `offers` and `sessions`."""
+
+import sys
+
+from acp_session.cli import setup
+from acp_session.cli.exiting import print_json, run_and_exit
+from acp_session.cli.setup import Given
+from acp_session.cli.terminal import activity, say
+from acp_session.cli.views import show_offers, show_record, show_records
+from acp_session.client.keywords import look_up
+from acp_session.client.survey import read_offers
+from acp_session.errors import ConfigurationError
+from acp_session.negotiation.runtimes import name_of
+from acp_session.values.offers import Offers
+
+
+def offers(given: Given) -> None:
+    async def work() -> int:
+        found = await _offers(given)
+        if given["json"]:
+            print_json(offers=found)
+        elif found.models:
+            show_offers(found)
+        elif given["refresh"]:
+            say("The agent lists no models.")
+        else:
+            say(f"Nothing is known of {found.configuration} yet. Run it, or add --refresh.")
+        return 0
+
+    run_and_exit(work, as_json=given["json"])
+
+
+def sessions(given: Given) -> None:
+    async def show_one() -> int:
+        async with setup.store(given) as store:
+            record = await look_up(given["id"], store, None)
+        if given["json"]:
+            print_json(record=record)
+        else:
+            show_record(record, sys.stdout)
+        return 0
+
+    async def list_newest() -> int:
+        async with setup.store(given) as store:
+            records = await store.list_records(given["limit"])
+        if given["json"]:
+            print_json(records=records)
+        elif records:
+            show_records(records)
+        else:
+            say("No sessions are stored yet.")
+        return 0
+
+    run_and_exit(show_one if given["id"] else list_newest, as_json=given["json"])
+
+
+async def _offers(given: Given) -> Offers:
+    runtime = setup.runtime(given["runtime"], given, setup.config_file(given))
+    async with setup.store(given) as store:
+        if given["refresh"]:
+            with activity(name_of(runtime)) as (name_step, show_count):
+                seen = await read_offers(
+                    runtime,
+                    store=store,
+                    cwd=given["cwd"],
+                    transcript=given["transcript"],
+                    on_step=name_step,
+                    on_progress=show_count,
+                )
+            if runtime.name is None or not seen.models:
+                return seen
+        if runtime.name is None:
+            raise ConfigurationError("Nothing is learned from a --command. Add --refresh.")
+        return await store.offers(runtime.name)

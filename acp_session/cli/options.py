@@ -1,0 +1,120 @@
+"""The options that several commands share."""
+
+import json
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+TOOL_KINDS = frozenset(
+    {
+        "all",
+        "read",
+        "edit",
+        "delete",
+        "move",
+        "search",
+        "execute",
+        "think",
+        "fetch",
+        "switch_mode",
+        "other",
+    }
+)
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+
+class CommandLine(click.Group):
+    """Reads a bare `--allow`, and keeps the promise of `--json` when the usage is wrong."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        ctx.meta["json"] = "--json" in args[:end]
+        for at, (word, following) in enumerate(zip(args[:end], [*args[1:], ""], strict=False)):
+            # Click would take the prompt that follows a bare --allow for its value.
+            if word == "--allow" and not TOOL_KINDS.intersection(following.split(",")):
+                args[at] = "--allow=all"
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            if not ctx.meta["json"]:
+                raise
+            failure = {"type": "ConfigurationError", "message": error.format_message()}
+            click.echo(json.dumps({"error": failure}))
+            sys.exit(error.exit_code)
+
+
+def complete_runtime(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    from acp_session.cli.completion import complete
+
+    return complete(ctx.params, "runtime", typed)
+
+
+def _complete_setting(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    from acp_session.cli.completion import complete
+
+    return complete(ctx.params | {"unparsed": ctx.args}, str(parameter.name), typed)
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
+    def decorate(command: _Command) -> _Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+setting_options = _together(
+    click.option(
+        "-m", "--model", shell_complete=_complete_setting, help="An id, a name, or a part of one."
+    ),
+    click.option(
+        "-e", "--effort", shell_complete=_complete_setting, help="One that the model offers."
+    ),
+    click.option("--mode", help="The agent's mode, or full-access."),
+    click.option(
+        "--role",
+        metavar="NAME",
+        shell_complete=_complete_setting,
+        help="A role from the configuration file.",
+    ),
+)
+agent_options = _together(
+    click.option(
+        "--command", metavar="ARGV", help="Replace RUNTIME's command, or stand for RUNTIME."
+    ),
+    click.option("--auth", metavar="METHOD", help="Sign in this way if the agent asks."),
+    click.option("--cwd", metavar="DIR", type=click.Path(), help="The session's directory."),
+    click.option(
+        "--transcript", metavar="FILE", type=click.Path(), help="Record the exchange in a new file."
+    ),
+)
+store_options = _together(
+    click.option(
+        "--config",
+        metavar="FILE",
+        type=click.Path(),
+        envvar="ACP_SESSION_CONFIG",
+        help="Configurations and roles, in TOML.",
+    ),
+    click.option(
+        "--store",
+        metavar="FILE|URL",
+        envvar="ACP_SESSION_STORE",
+        help="A SQLite file, or a postgresql:// URL.",
+    ),
+    click.option(
+        "--scope",
+        metavar="NAME",
+        default="default",
+        envvar="ACP_SESSION_SCOPE",
+        help="The organization within the store.",
+    ),
+)
+json_option = click.option("--json", is_flag=True, help="Print one JSON object on stdout.")

@@ -1,0 +1,142 @@
+"""The commands that open a session: `run` and `check`."""
+
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Unpack
+
+import anyio
+import click
+
+from acp_session.cli import setup
+from acp_session.cli.exiting import print_json, run_and_exit
+from acp_session.cli.options import TOOL_KINDS
+from acp_session.cli.setup import Given
+from acp_session.cli.terminal import activity, say, write
+from acp_session.cli.views import show_ending, show_record
+from acp_session.client.keywords import Keywords, look_up
+from acp_session.client.opening import open_session
+from acp_session.client.policies import Policy, allow_all, allow_kinds
+from acp_session.client.session import Session
+from acp_session.client.tasks import bare_task_group
+from acp_session.negotiation.runtimes import name_of
+from acp_session.protocol.updates import AgentMessageChunk, Notice
+from acp_session.values.reply import Reply
+
+_WRITE_EVERY = 0.02
+
+
+def run(given: Given) -> None:
+    name, prompt = _runtime_and_prompt(given)
+    policy = _policy(given["allow"])
+
+    async def work() -> int:
+        async with _session(name, given, permissions=policy) as session:
+            reply = await (session.prompt(prompt) if given["json"] else _stream(session, prompt))
+        if given["json"]:
+            print_json(record=session.record, **dict(reply))
+        else:
+            show_record(session.record, sys.stderr)
+            show_ending(reply)
+        return 0 if reply.stop_reason == "end_turn" else 1
+
+    run_and_exit(work, as_json=given["json"])
+
+
+def check(given: Given) -> None:
+    async def work() -> int:
+        async with _session(given["runtime"], given) as session:
+            pass
+        if given["json"]:
+            print_json(record=session.record)
+        else:
+            show_record(session.record, sys.stdout)
+        return 0
+
+    run_and_exit(work, as_json=given["json"])
+
+
+def _runtime_and_prompt(given: Given) -> tuple[str | None, str]:
+    words = given["words"]
+    fewest = 1 if given["command"] is not None or given["resume"] else 2
+    if not fewest <= len(words) <= 2:
+        raise click.UsageError("Give RUNTIME and PROMPT, with the prompt in quotes.")
+    prompt = words[-1]
+    if prompt == "-":
+        try:
+            prompt = sys.stdin.buffer.read().decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise click.UsageError("The prompt on stdin is not UTF-8.") from None
+        except KeyboardInterrupt:
+            sys.exit(130)
+    if not prompt.strip():
+        raise click.UsageError("The prompt is empty.")
+    return (words[0] if len(words) == 2 else None), prompt
+
+
+def _policy(allowed: tuple[str, ...]) -> Policy:
+    kinds = {kind for listed in allowed for kind in listed.split(",")}
+    if unknown := kinds - TOOL_KINDS:
+        known = ", ".join(sorted(TOOL_KINDS))
+        raise click.UsageError(f"--allow takes {known}; not {', '.join(sorted(unknown))}.")
+    return allow_all if "all" in kinds else allow_kinds(*kinds)
+
+
+@asynccontextmanager
+async def _session(
+    name: str | None, given: Given, **keywords: Unpack[Keywords]
+) -> AsyncIterator[Session]:
+    file = setup.config_file(given)
+    async with setup.store(given) as store, AsyncExitStack() as stack:
+        if given.get("resume"):
+            keywords["resume"] = record = await look_up(given["resume"], store, None)
+            name = name or record.configuration or record.kind
+        runtime = setup.runtime(name, given, file)
+        keywords |= {
+            "model": given["model"],
+            "effort": given["effort"],
+            "mode": given["mode"],
+            "role": setup.role(given, file),
+            "cwd": given["cwd"],
+            "transcript": given["transcript"],
+            "store": store,
+        }
+        with activity(name_of(runtime)) as (keywords["on_step"], _):
+            session = await stack.enter_async_context(open_session(runtime, **keywords))
+        yield session
+
+
+async def _stream(session: Session, prompt: str) -> Reply:
+    """Text is gathered and written on a timer, since a write for each chunk is slow."""
+    pieces: list[str] = []
+    line_is_open = False
+
+    def flush(*, end_line: bool = False) -> None:
+        nonlocal line_is_open
+        text = "".join(pieces)
+        pieces.clear()
+        line_is_open = not text.endswith("\n") if text else line_is_open
+        if end_line and line_is_open:
+            text, line_is_open = f"{text}\n", False
+        if text:
+            write(text, sys.stdout)
+
+    async def flush_often() -> None:
+        while True:
+            await anyio.sleep(_WRITE_EVERY)
+            flush()
+
+    async with bare_task_group() as tasks:
+        tasks.start_soon(flush_often)
+        try:
+            async with session.stream(prompt) as turn:
+                async for update in turn:
+                    if type(update) is AgentMessageChunk:
+                        pieces.append(update.text)
+                    elif type(update) is Notice:
+                        flush()
+                        say(": ".join(filter(None, ("Notice", update.title, update.description))))
+        finally:
+            tasks.cancel_scope.cancel()
+            flush(end_line=True)
+    return turn.reply

@@ -1,0 +1,85 @@
+"""Records, offers and a turn's ending, as a person reads them."""
+
+import sys
+from datetime import datetime
+from typing import TextIO
+
+from acp_session.cli.terminal import say, table, write
+from acp_session.values.offers import ModelOffer, Offers
+from acp_session.values.record import SessionRecord, Setting
+from acp_session.values.reply import Reply, ToolSummary
+
+
+def show_record(record: SessionRecord, stream: TextIO) -> None:
+    agent = " ".join(filter(None, (record.agent_name, record.agent_version)))
+    write(f"session {record.id} on {_runtime(record)}{f' ({agent})' if agent else ''}\n", stream)
+    rows = [_setting_row(name, getattr(record, name)) for name in ("model", "effort", "mode")]
+    table(("", "requested", "passed", "effective", "source"), rows, stream)
+    notes = {
+        "role": record.role,
+        "resumed from": record.resumed_from,
+        "options": ", ".join(f"{id}={value}" for id, value in record.options.items()),
+        "labels": ", ".join(f"{name}={value}" for name, value in record.labels.items()),
+        "used tokens": ", ".join(record.usage_models),
+    }
+    lines = [f"{name}: {text}" for name, text in notes.items() if text]
+    lines += [
+        f"changed {_time(change.at)}: {change.setting} from {change.before or 'none'} "
+        f"to {change.after or 'none'} ({change.cause})"
+        for change in record.changes
+    ]
+    write("".join(f"{line}\n" for line in lines), stream)
+
+
+def show_records(records: list[SessionRecord]) -> None:
+    rows = [
+        (r.id, _time(r.created_at), _runtime(r), _brief(r.model), _brief(r.effort)) for r in records
+    ]
+    table(("id", "started", "runtime", "model", "effort"), rows, sys.stdout)
+
+
+def show_offers(offers: Offers) -> None:
+    rows = [(model.id, model.name, _efforts(model)) for model in offers.models]
+    table(("model", "name", "efforts"), rows, sys.stdout)
+    if offers.seen_at:
+        say(f"{len(rows)} models, last seen {_time(offers.seen_at)}.")
+
+
+def show_ending(reply: Reply) -> None:
+    for tool in reply.refused_permissions:
+        say(f"Refused: {_tool(tool)}. To allow it, pass --allow {tool.kind or 'other'}.")
+    for tool in reply.open_tool_calls:
+        if tool.id not in (refused.id for refused in reply.refused_permissions):
+            say(f"Left unfinished: {_tool(tool)}.")
+    if reply.cancelled_by == "refused_permission":
+        say("The agent ended the turn because a permission was refused.")
+    elif reply.stop_reason != "end_turn":
+        say(f"The turn stopped early: {reply.stop_reason}.")
+
+
+def _setting_row(name: str, setting: Setting) -> tuple[str, ...]:
+    effective = f"{setting} (acknowledged)" if setting.evidence == "acknowledged" else str(setting)
+    source = setting.source.replace("_", " ")
+    return name, setting.requested or "-", setting.passed or "-", effective, source
+
+
+def _brief(setting: Setting) -> str:
+    return setting.effective or "not reported"
+
+
+def _efforts(model: ModelOffer) -> str:
+    if model.efforts is None:
+        return "(not seen yet)"
+    return ", ".join(effort.id for effort in model.efforts) or "(none)"
+
+
+def _runtime(record: SessionRecord) -> str:
+    return record.configuration or record.kind or "a command"
+
+
+def _tool(tool: ToolSummary) -> str:
+    return tool.title or f"tool call {tool.id}"
+
+
+def _time(time: datetime) -> str:
+    return f"{time.astimezone():%Y-%m-%d %H:%M}"

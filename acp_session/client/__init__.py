@@ -1,0 +1,1 @@
+"""Agents, sessions and turns: the negotiation's steps carried out over a connection."""

@@ -1,0 +1,153 @@
+"""The keywords that open a session, and the checks on them that need no process."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypedDict
+
+from pydantic import ValidationError
+
+from acp_session.client.channel import OnStep
+from acp_session.client.keeper import from_store
+from acp_session.client.listener import OnUpdate
+from acp_session.client.policies import Policy
+from acp_session.errors import ConfigurationError, explain
+from acp_session.negotiation.resolving import resolve
+from acp_session.negotiation.resuming import check_unchanged
+from acp_session.negotiation.wanted import Wanted
+from acp_session.store.base import Store
+from acp_session.transport.recorder import Location
+from acp_session.values.context import McpServer, SystemPrompt
+from acp_session.values.record import SessionRecord
+from acp_session.values.roles import Engine, Exact, Role
+from acp_session.values.runtime import RuntimeConfig, Timeouts
+
+DEFAULT_TIMEOUTS = Timeouts()
+
+
+class SharedKeywords(TypedDict, total=False):
+    """Given to `connect`, these are the defaults of the agent's sessions."""
+
+    cwd: Location | None
+    store: Store | None
+    timeouts: Timeouts | None
+
+
+class AgentKeywords(SharedKeywords, total=False):
+    transcript: Location | None
+    on_step: OnStep | None
+
+
+class SessionKeywords(SharedKeywords, total=False):
+    model: str | Exact | None
+    effort: str | Exact | None
+    mode: str | Exact | None
+    options: Mapping[str, str | bool] | None
+    role: Role | None
+    inherited: Engine | None
+    resume: SessionRecord | str | None
+    on_drift: Literal["fail", "record"]
+    system_prompt: str | SystemPrompt | None
+    mcp_servers: Sequence[McpServer | Mapping[str, Any]]
+    additional_directories: Sequence[Location]
+    permissions: Policy | None
+    on_update: OnUpdate | None
+    labels: Mapping[str, str] | None
+
+
+class Keywords(SessionKeywords, AgentKeywords, total=False):
+    pass
+
+
+class Order(NamedTuple):
+    """A session that has been asked for and checked."""
+
+    wanted: Wanted
+    resume: SessionRecord | None
+    cwd: str
+    system_prompt: SystemPrompt | None
+    servers: list[McpServer]
+    directories: list[str]
+    labels: dict[str, str]
+    timeouts: Timeouts
+    keywords: SessionKeywords
+
+
+def refuse_unknown(given: Mapping[str, object], known: type) -> None:
+    """A misspelt `effort` must not run on the default."""
+    for name in given:
+        if name not in known.__annotations__:
+            raise TypeError(f"unexpected keyword argument {name!r}")
+
+
+def shared(given: SharedKeywords) -> SessionKeywords:
+    return {"cwd": given.get("cwd"), "store": given.get("store"), "timeouts": given.get("timeouts")}
+
+
+def directory(path: Location | None) -> str:
+    """An absolute path is sent as given, since it may exist only where the agent runs."""
+    if path is None:
+        return str(Path.cwd())
+    if (text := os.fspath(path)).startswith("/"):
+        return text
+    found = Path(text).expanduser().resolve()
+    if not found.is_dir():
+        raise ConfigurationError(f"There is no directory {text} (looked for {found}).")
+    return str(found)
+
+
+async def prepare(config: RuntimeConfig, given: SessionKeywords) -> Order:
+    if given.get("on_drift", "fail") not in ("fail", "record"):
+        raise ConfigurationError(f'on_drift is "fail" or "record", not {given["on_drift"]!r}.')
+    timeouts = given.get("timeouts") or DEFAULT_TIMEOUTS
+    resume = given.get("resume")
+    if isinstance(resume, str):
+        resume = await look_up(resume, given.get("store"), timeouts.request)
+    wanted = resolve(
+        config,
+        model=given.get("model"),
+        effort=given.get("effort"),
+        mode=given.get("mode"),
+        options=given.get("options"),
+        role=given.get("role"),
+        inherited=given.get("inherited"),
+        resume=resume,
+    )
+    cwd = directory(given.get("cwd") or (resume.cwd if resume else None))
+    prompt = given.get("system_prompt") or None
+    system_prompt = SystemPrompt(text=prompt) if isinstance(prompt, str) else prompt
+    labels = {**(resume.labels if resume else {}), **(given.get("labels") or {})}
+    if not all(isinstance(text, str) for pair in labels.items() for text in pair):
+        raise ConfigurationError("Labels map text to text.")
+    if resume:
+        check_unchanged(resume, cwd, system_prompt)
+    directories = given.get("additional_directories") or ()
+    if isinstance(directories, str | os.PathLike):
+        raise ConfigurationError("additional_directories is a list of paths, not one path.")
+    return Order(
+        wanted=wanted,
+        resume=resume,
+        cwd=cwd,
+        system_prompt=system_prompt,
+        servers=[_server(server) for server in given.get("mcp_servers") or ()],
+        directories=[directory(path) for path in directories],
+        labels=labels,
+        timeouts=timeouts,
+        keywords=given,
+    )
+
+
+async def look_up(id: str, store: Store | None, timeout: float | None) -> SessionRecord:
+    if store is None:
+        raise ConfigurationError(f"Resuming by id ({id}) needs a store. Pass one, or the record.")
+    record = await from_store(store.find_record(id), timeout)
+    if record is None:
+        raise ConfigurationError(f"The store has no session {id}.")
+    return record
+
+
+def _server(server: McpServer | Mapping[str, Any]) -> McpServer:
+    try:
+        return McpServer.model_validate(server)
+    except ValidationError as error:
+        raise ConfigurationError(f"An MCP server is wrong: {explain(error)}.") from None

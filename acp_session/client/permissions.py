@@ -1,0 +1,67 @@
+"""Answers a session's permission requests, each exactly once."""
+
+from collections.abc import Callable
+from typing import Any
+
+import anyio
+
+from acp_session.client.channel import Channel
+from acp_session.client.policies import Policy, Rule, option_for
+from acp_session.protocol.permissions import PermissionOption, PermissionRequest, outcome
+from acp_session.transport.framing import LimitExceeded
+
+MOST_OPEN_REQUESTS = 1000
+
+
+class Permissions:
+    def __init__(
+        self,
+        channel: Channel,
+        policy: Policy,
+        on_answer: Callable[[PermissionRequest, bool], None],
+        on_error: Callable[[Exception], None],
+    ) -> None:
+        self.open: dict[anyio.CancelScope, Any] = {}
+        self._channel = channel
+        self._policy = policy
+        self._on_answer = on_answer
+        self._on_error = on_error
+
+    def ask(self, id: Any, request: PermissionRequest) -> None:
+        if isinstance(self._policy, Rule):
+            self._answer(id, request, option_for(self._policy.allows(request), request))
+            return
+        if len(self.open) >= MOST_OPEN_REQUESTS:
+            raise LimitExceeded(f"had more than {MOST_OPEN_REQUESTS:,} permission requests open")
+        deciding = anyio.CancelScope()
+        self.open[deciding] = id
+        self._channel.tasks.start_soon(self._decide, deciding, request)
+
+    def withdraw(self, id: Any) -> None:
+        for deciding in [scope for scope, its_id in self.open.items() if its_id == id]:
+            self._stop(deciding)
+
+    def withdraw_all(self) -> None:
+        for deciding in list(self.open):
+            self._stop(deciding)
+
+    def _stop(self, deciding: anyio.CancelScope) -> None:
+        deciding.cancel()
+        self._channel.connection.respond(self.open.pop(deciding), outcome(None))
+
+    async def _decide(self, deciding: anyio.CancelScope, request: PermissionRequest) -> None:
+        option = failure = None
+        with deciding:
+            try:
+                if deciding in self.open:
+                    option = option_for(await self._policy(request), request)
+            except Exception as error:
+                option, failure = request.once(allow=False), error
+        if deciding in self.open:
+            self._answer(self.open.pop(deciding), request, option)
+        if failure:
+            self._on_error(failure)
+
+    def _answer(self, id: Any, request: PermissionRequest, option: PermissionOption | None) -> None:
+        self._channel.connection.respond(id, outcome(option))
+        self._on_answer(request, option is not None and option.allows)

@@ -1,0 +1,93 @@
+"""A turn as the reader sees it: what has arrived, and whether it is over."""
+
+from io import StringIO
+from math import inf
+from typing import Any
+
+import anyio
+
+from acp_session.client.channel import Channel
+from acp_session.client.mailbox import Mailbox
+from acp_session.client.tasks import Signal, deadline_after
+from acp_session.errors import AgentError
+from acp_session.protocol.answers import Ending, read_ending
+from acp_session.protocol.requests import Call
+from acp_session.values.reply import Cost, Reply, ToolSummary
+
+
+class Drifted(Exception):
+    """A pinned setting changed during the turn."""
+
+
+class Progress:
+    """A turn is `answered` when its result comes, and `over` once the settling after that ends."""
+
+    def __init__(
+        self,
+        channel: Channel,
+        call: Call,
+        mailbox: Mailbox | None,
+        settle: float,
+        earlier_message_id: str | int | None,
+    ) -> None:
+        self.mailbox = mailbox
+        self.changed = Signal()
+        self.text = StringIO(newline="")
+        self.message_id: str | int | None = None
+        self.cost: Cost | None = None
+        self.refused: list[ToolSummary] = []
+        self.left_open: tuple[ToolSummary, ...] = ()
+        self.ending: Ending | None = None
+        self.error: AgentError | None = None
+        self.failure: Exception | None = None
+        self.marked_failed = False
+        self.answered = False
+        self.over = False
+        self.cancelled = False
+        self.give_up_at = inf
+        self.settled_at = inf
+        self.heard_at = anyio.current_time()
+        self._channel = channel
+        self._call = call
+        self._settle = settle
+        self._earlier_message_id = earlier_message_id
+
+    def start_message(self, message_id: str | int | None) -> None:
+        """Text under the last turn's message id, if a new message follows it, was that turn's."""
+        if self.message_id is not None and message_id is not None:
+            if self.message_id == self._earlier_message_id:
+                self.text = StringIO(newline="")
+            self._earlier_message_id = None
+        self.message_id = message_id
+
+    def answer(self, result: Any, error: AgentError | None) -> None:
+        if self.over:
+            return
+        self.answered, self.error = True, error
+        if error is None:
+            try:
+                self.ending = read_ending(result)
+            except ValueError as flaw:
+                self.error = self._channel.connection.broken(self._call.method, str(flaw))
+        if self._settle and self._channel.connection.alive:
+            self.settled_at = deadline_after(self._settle)
+        self.changed.fire()
+
+    def reply(self) -> Reply:
+        stop_reason = self.ending.stop_reason if self.ending else None
+        cancelled_by = None
+        if self.cancelled:
+            stop_reason, cancelled_by = "cancelled", "client"
+        elif stop_reason == "cancelled":
+            cancelled_by = "refused_permission" if self.refused else "agent"
+        return Reply.model_validate(
+            {
+                "text": self.text.getvalue(),
+                "stop_reason": stop_reason,
+                "cancelled_by": cancelled_by,
+                "usage": self.ending.usage if self.ending else None,
+                "cost": self.cost,
+                "refused_permissions": self.refused,
+                "open_tool_calls": self.left_open,
+            }
+        )

@@ -1,0 +1,121 @@
+"""Takes each message from the reader to its session."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic import ValidationError
+
+from acp_session import log
+from acp_session.client.inbox import Inbox
+from acp_session.errors import explain
+from acp_session.protocol.permissions import (
+    PERMISSION_METHOD,
+    WITHDRAWAL_METHOD,
+    PermissionRequest,
+    outcome,
+    withdrawn_id,
+)
+from acp_session.protocol.updates import UPDATE_METHOD, Update, read_update
+from acp_session.transport.connection import INVALID_PARAMS, METHOD_NOT_FOUND, Connection
+from acp_session.transport.framing import LimitExceeded
+
+MOST_EARLY_UPDATES = 10_000
+MOST_EARLY_BYTES = 128 * 2**20
+
+
+class Router:
+    def __init__(self, connection: Connection) -> None:
+        self.inboxes: dict[str, Inbox] = {}
+        self._connection = connection
+        self._touched: set[Inbox] = set()
+        self._behind: set[Inbox] = set()
+        self._opening = 0
+        self._early: list[tuple[str, Update]] = []
+        self._early_size = 0
+        self._early_counted = 0
+
+    @contextmanager
+    def expecting_a_session(self) -> Iterator[None]:
+        """Meanwhile updates for unknown sessions are kept: they may precede the session's id."""
+        self._opening += 1
+        try:
+            yield
+        finally:
+            self._opening -= 1
+            if not self._opening:
+                self._early, self._early_size, self._early_counted = [], 0, 0
+
+    def attach(self, session_id: str, inbox: Inbox) -> None:
+        if session_id in self.inboxes:
+            raise ValueError(f"it gave a second session the id {session_id}")
+        inbox.session_id, self.inboxes[session_id] = session_id, inbox
+        early, self._early = self._early, []
+        for its_session, update in early:
+            if its_session == session_id:
+                inbox.receive(update)
+                self._touched.add(inbox)
+            else:
+                self._early.append((its_session, update))
+        self._early_counted = len(self._early)
+
+    def detach(self, inbox: Inbox) -> None:
+        if self.inboxes.get(inbox.session_id) is inbox:
+            del self.inboxes[inbox.session_id]
+        self._behind.discard(inbox)
+        self._connection.resume()
+
+    def on_notification(self, method: str, params: Any) -> None:
+        if method == UPDATE_METHOD and (addressed := read_update(params)):
+            if inbox := self.inboxes.get(addressed[0]):
+                inbox.receive(addressed[1])
+                self._touched.add(inbox)
+            elif self._opening:
+                self._keep_early(addressed)
+            else:
+                log.debug("update_for_unknown_session", agent=self._connection.witness.agent)
+        elif method == WITHDRAWAL_METHOD:
+            for inbox in self.inboxes.values():
+                inbox.permissions.withdraw(withdrawn_id(params))
+
+    def on_request(self, id: Any, method: str, params: Any) -> None:
+        if method != PERMISSION_METHOD:
+            self._connection.refuse(id, METHOD_NOT_FOUND, "Method not found")
+            return
+        try:
+            request = PermissionRequest.model_validate(params)
+        except ValidationError as error:
+            self._connection.refuse(id, INVALID_PARAMS, f"Invalid params: {explain(error)}")
+            return
+        if inbox := self.inboxes.get(request.session_id):
+            inbox.ask_permission(id, request)
+        else:
+            self._connection.respond(id, outcome(None))
+
+    def on_batch(self, size: int) -> None:
+        if len(self._early) > self._early_counted:
+            self._early_size, self._early_counted = self._early_size + size, len(self._early)
+        while self._touched:
+            inbox = self._touched.pop()
+            inbox.end_batch(size)
+            if inbox.behind:
+                self._behind.add(inbox)
+
+    def should_pause(self) -> bool:
+        """Pauses only while no one else waits: a call made inside a slow loop needs its answer."""
+        if not self._behind:
+            return False
+        self._behind = {inbox for inbox in self._behind if inbox.behind}
+        return (
+            bool(self._behind)
+            and not self._connection.waiting
+            and all(inbox.can_wait for inbox in self.inboxes.values())
+        )
+
+    def _keep_early(self, addressed: tuple[str, Update]) -> None:
+        if len(self._early) >= MOST_EARLY_UPDATES or self._early_size > MOST_EARLY_BYTES:
+            raise LimitExceeded(
+                f"sent more than {MOST_EARLY_UPDATES:,} updates or {MOST_EARLY_BYTES >> 20} MiB "
+                "for sessions that it had not opened"
+            )
+        self._early.append(addressed)

@@ -1,0 +1,47 @@
+"""What we need of tasks and time beyond what anyio gives."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from math import inf
+
+import anyio
+from anyio.abc import TaskGroup
+
+
+@asynccontextmanager
+async def bare_task_group() -> AsyncIterator[TaskGroup]:
+    """A task group that lets a lone exception, such as the caller's own, leave as itself."""
+    try:
+        async with anyio.create_task_group() as tasks:
+            yield tasks
+    except BaseExceptionGroup as group:
+        if len(group.exceptions) > 1:
+            raise
+        lone = group.exceptions[0]
+    else:
+        return
+    raise lone
+
+
+class Signal:
+    """Wakes whoever waits for something to change. It costs nothing while no one does."""
+
+    def __init__(self) -> None:
+        self._event: anyio.Event | None = None
+
+    def fire(self) -> None:
+        if self._event:
+            self._event.set()
+            self._event = None
+
+    async def wait(self, deadline: float = inf) -> None:
+        event = self._event = self._event or anyio.Event()
+        if deadline == inf:
+            await event.wait()
+        else:
+            with anyio.CancelScope(deadline=deadline):
+                await event.wait()
+
+
+def deadline_after(seconds: float | None) -> float:
+    return inf if seconds is None else anyio.current_time() + seconds

@@ -1,0 +1,197 @@
+"""The error tree. Every error can be pickled, and dumped as JSON."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from pydantic_core import to_jsonable_python
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+    from acp_session.values.record import SessionRecord, Source
+    from acp_session.values.reply import Reply
+
+Reason = Literal["not_offered", "ambiguous", "no_option", "refused", "not_applied"]
+
+
+class AcpSessionError(Exception):
+    """The root of every error that this library raises."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The error's type, message and fields, as plain JSON values."""
+        fields = {name: value for name, value in vars(self).items() if name[0] != "_"}
+        plain = to_jsonable_python(fields, fallback=AcpSessionError.to_dict)
+        return {"type": type(self).__name__, "message": str(self), **plain}
+
+    def to_json(self) -> str:
+        """`to_dict()` as JSON text."""
+        return json.dumps(self.to_dict())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (type(self), self.args), vars(self)
+
+
+def _unpickle(cls: type[AcpSessionError], args: tuple[object, ...]) -> AcpSessionError:
+    return cls.__new__(cls, *args)
+
+
+class ConfigurationError(AcpSessionError):
+    """A request or a file is wrong. Nothing was sent to an agent for it."""
+
+
+class StoreError(AcpSessionError):
+    """A store cannot be opened, read or written."""
+
+
+class SessionStateError(AcpSessionError):
+    """The call does not fit the moment: a turn is running, or the session takes no more."""
+
+
+class NegotiationError(AcpSessionError):
+    """The agent does not offer, or did not apply, what was asked for. No prompt was sent."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        reason: Reason,
+        setting: str,
+        requested: str | None,
+        source: Source,
+        offered: tuple[str, ...] = (),
+        candidates: tuple[str, ...] = (),
+    ) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.setting = setting
+        self.requested = requested
+        self.source = source
+        self.offered = offered
+        self.candidates = candidates
+        self.record: SessionRecord | None = None
+
+
+class TurnError(AcpSessionError):
+    """A turn failed or drifted. `reply` holds what had arrived; `cause` is also chained."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        reply: Reply,
+        record: SessionRecord,
+        drifted: bool = False,
+        cause: AgentError | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.reply = reply
+        self.record = record
+        self.drifted = drifted
+        self.cause = cause
+
+
+class AgentError(AcpSessionError):
+    """The agent could not do its part. The subclass, or `kind`, says in what way."""
+
+    _kind: ClassVar[str] = "agent"
+    _advice: ClassVar[str] = ""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        agent: str,
+        step: str,
+        advice: str | None = None,
+        exit_status: int | None = None,
+        stderr: str = "",
+        code: int | None = None,
+        data: Any = None,
+        methods: tuple[str, ...] = (),
+    ) -> None:
+        super().__init__(message)
+        self.kind = self._kind
+        self.agent = agent
+        self.step = step
+        self.asked: str | None = None
+        self.advice = advice or self._advice
+        self.exit_status = exit_status
+        self.stderr = stderr
+        self.code = code
+        self.data = data
+        self.methods = methods
+
+    def __str__(self) -> str:
+        lines = [self.args[0]]
+        if self.asked:
+            lines.append(f"Asked for: {self.asked}.")
+        if self.stderr:
+            lines += ["Its stderr ended:", *(f"  {line}" for line in self.stderr.splitlines())]
+        return "\n".join([*lines, self.advice]).rstrip()
+
+
+class CommandNotFoundError(AgentError):
+    """The agent's command is not on its PATH, or cannot be run."""
+
+    _kind = "command_not_found"
+    _advice = "Check the command, and the PATH that the agent is given."
+
+
+class SignInRequiredError(AgentError):
+    """The agent wants sign-in. `methods` holds the ids that it offers."""
+
+    _kind = "sign_in_needed"
+
+
+class AgentExitedError(AgentError):
+    """The agent's process ended. A negative `exit_status` is the signal that ended it."""
+
+    _kind = "exited"
+    _advice = "Run its command by hand to see why, then start or resume a session."
+
+
+class AgentTimeoutError(AgentError):
+    """The agent took longer over `step` than `Timeouts` allows."""
+
+    _kind = "timed_out"
+
+
+class SessionNotFoundError(AgentError):
+    """The agent does not have the conversation that was to be resumed."""
+
+    _kind = "session_not_found"
+    _advice = "An agent keeps a conversation in its home, and only once it has been prompted."
+
+
+class AgentAnswerError(AgentError):
+    """The agent answered a request with an error: see `code` and `data`."""
+
+    _kind = "error_answer"
+    _advice = "Check the agent's own settings, and its provider."
+
+
+class UnsupportedError(AgentError):
+    """The agent does not advertise something that was asked for."""
+
+    _kind = "unsupported"
+    _advice = "Leave that out, or use an agent that has it."
+
+
+class ProtocolError(AgentError):
+    """The agent broke the protocol, or went past one of our limits."""
+
+    _kind = "broken_protocol"
+    _advice = "Check that the command starts an ACP v1 agent; a transcript shows what it sent."
+
+
+def explain(error: ValidationError) -> str:
+    """Each of pydantic's complaints as `key: problem`. It shows no value, which may be secret."""
+    problems = []
+    for problem in error.errors():
+        unknown = problem["type"] == "extra_forbidden"
+        text = "unknown key" if unknown else problem["msg"].removeprefix("Value error, ")
+        key = ".".join(str(part) for part in problem["loc"] if not str(part).startswith("<"))
+        problems.append(f"{key}: {text}" if key else text)
+    return "; ".join(problems)

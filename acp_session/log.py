@@ -1,0 +1,37 @@
+"""Events for structlog, which go nowhere until the application configures logging."""
+
+import logging
+import sys
+from functools import cache
+from typing import Any
+
+_standard = logging.getLogger("acp_session")
+
+
+def debug(event: str, **fields: object) -> None:
+    _emit(logging.DEBUG, event, fields)
+
+
+def info(event: str, **fields: object) -> None:
+    _emit(logging.INFO, event, fields)
+
+
+def warning(event: str, **fields: object) -> None:
+    _emit(logging.WARNING, event, fields)
+
+
+def _emit(level: int, event: str, fields: dict[str, object]) -> None:
+    # Importing structlog takes as long as importing pydantic, so it waits for a listener.
+    structlog = sys.modules.get("structlog")
+    if structlog and structlog.is_configured():
+        structlog.get_logger(_standard.name).log(level, event, **fields)
+    elif _standard.isEnabledFor(level) and _standard.hasHandlers():
+        _wrapped_standard().log(level, event, **fields)
+
+
+@cache
+def _wrapped_standard() -> Any:
+    import structlog
+
+    renderer = structlog.processors.KeyValueRenderer(key_order=["event"])
+    return structlog.wrap_logger(_standard, [renderer], structlog.stdlib.BoundLogger)

@@ -1,0 +1,73 @@
+"""A session's settings as the agent last gave them: which option is which, and its value."""
+
+from typing import NamedTuple
+
+from acp_session.negotiation.wanted import NAMED_SETTINGS
+from acp_session.protocol.options import Option, Report
+
+# For each setting, its category, and the ids that it is known by, best first.
+_SIGNS = {
+    "model": ("model", ("model",)),
+    "effort": ("thought_level", ("effort", "reasoning_effort", "thinking")),
+    "mode": ("mode", ("mode",)),
+}
+_SWITCH = frozenset({"on", "off", "true", "false", "enabled", "disabled"})
+
+
+class State(NamedTuple):
+    """`options` is by setting. Until the agent has `listed` them, a missing one may yet exist."""
+
+    options: dict[str, Option]
+    listed: bool = False
+
+    def current(self, setting: str) -> str | None:
+        option = self.options.get(setting)
+        return option.current if option else None
+
+    def after(self, report: Report) -> "State":
+        if report.options is None:
+            options = dict(self.options)
+        else:
+            kept = {name: option for name, option in self.options.items() if option.id is None}
+            options = kept | _by_setting(report.options)
+        for setting, old in (("model", report.old_models), ("mode", report.old_modes)):
+            if old and (setting not in options or options[setting].id is None):
+                options[setting] = old
+        return State(options, self.listed or report.options is not None)
+
+    def reporting(self, setting: str, value: str) -> "State":
+        """After the agent has said, of one setting alone, what it is now."""
+        option = self.options.get(setting) or Option(None, None, "old_mode", None, {})
+        reported = option._replace(current=value, acknowledged=False)
+        return State(self.options | {setting: reported}, self.listed)
+
+    def acknowledging(self, setting: str, option: Option, value: str) -> "State":
+        """After the agent has accepted a value, and reported nothing."""
+        options = self.options | {setting: option._replace(current=value, acknowledged=True)}
+        if setting == "model" and value != option.current and "effort" in options:
+            # A switch may reset the effort, so what was reported before is no longer known.
+            options["effort"] = options["effort"]._replace(current=None)
+        return State(options, self.listed)
+
+
+def _by_setting(options: list[Option]) -> dict[str, Option]:
+    found: dict[str, Option] = {}
+    selects = [option for option in options if option.route == "select"]
+    for setting, (category, ids) in _SIGNS.items():
+        candidates = [option for option in selects if option.category == category]
+        candidates = candidates or [option for option in selects if option.id in ids]
+        if len(candidates) > 1:
+            candidates.sort(key=lambda option: _rank(option, ids))
+        if candidates:
+            found[setting] = candidates[0]
+    taken = {*NAMED_SETTINGS, *(option.id for option in found.values())}
+    for option in options:
+        if option.id is not None and option.id not in taken:
+            found.setdefault(option.id, option)
+    return found
+
+
+def _rank(option: Option, ids: tuple[str, ...]) -> tuple[bool, int]:
+    """Agents put a provider in the model's category, and an on/off switch in the effort's."""
+    is_companion = option.id == "provider" or _SWITCH.issuperset(option.values)
+    return is_companion, ids.index(option.id) if option.id in ids else len(ids)

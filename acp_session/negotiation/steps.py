@@ -1,0 +1,80 @@
+"""The next thing to set, given what is wanted and what the agent offers now; and the check."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from acp_session.negotiation import failures
+from acp_session.negotiation.matching import match
+from acp_session.negotiation.state import State
+from acp_session.negotiation.wanted import Pin, Wanted
+from acp_session.protocol.options import Option, Route
+from acp_session.values.record import MatchedBy
+from acp_session.values.roles import Exact, text_of
+
+# The efforts depend on the model, and any of the three before it can change the mode.
+_ORDER = {"model": 0, "effort": 1, "mode": 3}
+_OTHER_OPTIONS = 2
+_OLD_ROUTES: dict[str, Route] = {"model": "old_model", "mode": "old_mode"}
+
+
+class Step(NamedTuple):
+    """One value to send."""
+
+    pin: Pin
+    option: Option
+    value: str
+    matched_by: MatchedBy
+
+    def held(self, value: str | None = None) -> Pin:
+        """The pin that asks for exactly this step again, or for `value` in its place."""
+        target = Exact(self.value if value is None else value)
+        return self.pin.model_copy(
+            update={"target": target, "matched_by": self.matched_by, "option_id": self.option.id}
+        )
+
+
+def in_order(wanted: Wanted) -> list[Pin]:
+    """The pins to send. Each is sent even if it seems current: agents misreport after a load."""
+    pins = [pin for pin in wanted.pins.values() if pin.target is not None]
+    return sorted(pins, key=lambda pin: _ORDER.get(pin.setting, _OTHER_OPTIONS))
+
+
+def next_step(pin: Pin, state: State, wanted: Wanted) -> Step:
+    """Matches a pin against what is on offer now, or raises `NegotiationError`."""
+    assert pin.target is not None
+    option = state.options.get(pin.setting)
+    if not (option and option.values) and not state.listed:
+        option = _as_before(pin, text_of(pin.target))
+    if option is None:
+        raise failures.no_option(pin, state, wanted)
+
+    target = pin.target
+    if isinstance(target, str) and pin.requested in option.values:
+        # A gateway's ids may keep the prefix that resolving took off.
+        target = pin.requested
+    brand = wanted.kind.brand if wanted.kind and pin.setting == "model" else None
+    found = match(target, option.values, brand=brand, parts=pin.setting in ("model", "effort"))
+    if found.id is None or found.by is None:
+        raise failures.unmatched(pin, found.candidates, state, wanted)
+    return Step(pin, option, found.id, pin.matched_by or found.by)
+
+
+def check(steps: Iterable[Step], state: State, wanted: Wanted) -> None:
+    """Raises `NegotiationError` unless the agent is on every value that was passed."""
+    for step in steps:
+        option = state.options.get(step.pin.setting)
+        if option is None or option.current != step.value:
+            raise failures.not_applied(step.pin, step.value, state, wanted)
+        if step.option.current is None and step.value not in option.values:
+            # It was sent before any list had come, and some agents accept any id.
+            raise failures.unmatched(step.pin, (), state, wanted)
+
+
+def _as_before(pin: Pin, value: str) -> Option | None:
+    """The option that an earlier pin was sent to, for an agent that resumed and listed nothing."""
+    route: Route | None = "boolean" if pin.boolean else "select"
+    if pin.option_id is None:
+        route = _OLD_ROUTES.get(pin.setting)
+    if pin.matched_by is None or route is None:
+        return None
+    return Option(pin.option_id, None, route, None, {value: value})

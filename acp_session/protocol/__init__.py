@@ -1,0 +1,53 @@
+"""The ACP v1 messages that we use. The names exported here are the ones that callers meet."""
+
+from acp_session.protocol.content import (
+    AudioBlock,
+    ContentBlock,
+    ImageBlock,
+    ResourceBlock,
+    ResourceLink,
+    TextBlock,
+)
+from acp_session.protocol.permissions import PermissionOption, PermissionRequest
+from acp_session.protocol.tools import ToolCall, ToolCallUpdate, ToolContent, ToolDiff
+from acp_session.protocol.updates import (
+    AgentMessageChunk,
+    AgentThoughtChunk,
+    AvailableCommandsUpdate,
+    ConfigOptionUpdate,
+    CurrentModeUpdate,
+    Notice,
+    Plan,
+    RawUpdate,
+    SessionInfoUpdate,
+    Update,
+    UsageUpdate,
+    UserMessageChunk,
+)
+
+__all__ = [
+    "AgentMessageChunk",
+    "AgentThoughtChunk",
+    "AudioBlock",
+    "AvailableCommandsUpdate",
+    "ConfigOptionUpdate",
+    "ContentBlock",
+    "CurrentModeUpdate",
+    "ImageBlock",
+    "Notice",
+    "PermissionOption",
+    "PermissionRequest",
+    "Plan",
+    "RawUpdate",
+    "ResourceBlock",
+    "ResourceLink",
+    "SessionInfoUpdate",
+    "TextBlock",
+    "ToolCall",
+    "ToolCallUpdate",
+    "ToolContent",
+    "ToolDiff",
+    "Update",
+    "UsageUpdate",
+    "UserMessageChunk",
+]

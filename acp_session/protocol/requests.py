@@ -1,0 +1,135 @@
+"""What we send."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter
+
+from acp_session.protocol.base import Json
+from acp_session.protocol.content import ContentBlock
+from acp_session.protocol.options import Option
+from acp_session.values.context import McpServer, SystemPrompt
+from acp_session.version import VERSION
+
+PROTOCOL_VERSION = 1
+LOAD_METHOD = "session/load"
+
+Prompt = str | Sequence[ContentBlock | Mapping[str, Any]]
+
+
+class Call(NamedTuple):
+    """A message to send, and the features that an agent must advertise to be sent it."""
+
+    method: str
+    params: Json
+    needs: Sequence[str] = ()
+
+
+def initialize() -> Call:
+    # Without `notices`, Codex mixes its warnings into the answer's text.
+    session: Json = {"notices": {}, "configOptions": {"boolean": {}}}
+    return Call(
+        "initialize",
+        {
+            "protocolVersion": PROTOCOL_VERSION,
+            "clientCapabilities": {"session": session},
+            "clientInfo": {"name": "acp-session", "version": VERSION},
+        },
+    )
+
+
+def authenticate(method_id: str) -> Call:
+    return Call("authenticate", {"methodId": method_id})
+
+
+def new_session(
+    cwd: str,
+    servers: Sequence[McpServer] = (),
+    directories: Sequence[str] = (),
+    system_prompt: SystemPrompt | None = None,
+) -> Call:
+    params: Json = {"cwd": cwd, "mcpServers": [_server(server) for server in servers]}
+    needs = [f"MCP servers over {server.transport}" for server in servers if server.url]
+    if directories:
+        params["additionalDirectories"] = list(directories)
+        needs.append("additional directories")
+    if system_prompt:
+        content = [{"type": "text", "text": system_prompt.text}]
+        params["systemPrompt"] = {"mode": system_prompt.mode, "content": content}
+        needs.append(f"a system prompt ({system_prompt.mode})")
+    return Call("session/new", params, needs)
+
+
+def reopen_session(new: Call, session_id: str, features: frozenset[str]) -> Call:
+    """Prefers resuming, which does not replay the history."""
+    must_load = "loading a session" in features and "resuming a session" not in features
+    method, need = (LOAD_METHOD, "loading") if must_load else ("session/resume", "resuming")
+    return Call(method, {"sessionId": session_id, **new.params}, [*new.needs, f"{need} a session"])
+
+
+def list_options(cwd: str) -> Call:
+    return Call("session/options", {"cwd": cwd}, ["listing options"])
+
+
+def set_option(session_id: str, option: Option, value: str) -> Call:
+    if option.route == "old_model":
+        return Call("session/set_model", {"sessionId": session_id, "modelId": value})
+    if option.route == "old_mode":
+        return Call("session/set_mode", {"sessionId": session_id, "modeId": value})
+    params: Json = {"sessionId": session_id, "configId": option.id, "value": value}
+    if option.route == "boolean":
+        params |= {"type": "boolean", "value": value == "true"}
+    return Call("session/set_config_option", params)
+
+
+def prompt(session_id: str, content: Prompt) -> Call:
+    """Raises pydantic's `ValidationError` for anything but text or a list of blocks."""
+    if isinstance(content, str):
+        blocks = [{"type": "text", "text": content}]
+    else:
+        blocks = _blocks().dump_python(_blocks().validate_python(content))
+    optional = ("image", "audio", "resource")
+    needs = [f"{block['type']} blocks" for block in blocks if block["type"] in optional]
+    return Call("session/prompt", {"sessionId": session_id, "prompt": blocks}, needs)
+
+
+def cancel(session_id: str) -> Call:
+    return Call("session/cancel", {"sessionId": session_id})
+
+
+def close_session(session_id: str) -> Call:
+    return Call("session/close", {"sessionId": session_id}, ["closing a session"])
+
+
+@cache
+def _blocks() -> TypeAdapter[list[ContentBlock]]:
+    return TypeAdapter(list[ContentBlock])
+
+
+def _server(server: McpServer) -> Json:
+    if server.url:
+        reach = {"type": server.transport, "url": server.url, "headers": _pairs(server.headers)}
+    else:
+        reach = {
+            "command": server.command or "",
+            "args": list(server.args),
+            "env": _pairs(server.env),
+        }
+    return {"name": server.name, **reach}
+
+
+def _pairs(mapping: Mapping[str, str]) -> list[Json]:
+    return [{"name": name, "value": value} for name, value in mapping.items()]
+
+
+def without_server_values(message: Json, mask: str) -> Json:
+    """A message of ours with every variable and header of its MCP servers masked."""
+    params = message.get("params", {})
+    if not params.get("mcpServers"):
+        return message
+    servers = []
+    for server in params["mcpServers"]:
+        key = "headers" if "headers" in server else "env"
+        servers.append(server | {key: [pair | {"value": mask} for pair in server[key]]})
+    return message | {"params": params | {"mcpServers": servers}}

@@ -1,0 +1,1 @@
+"""Where records and learned offers are kept."""

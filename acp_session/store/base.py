@@ -1,0 +1,32 @@
+"""What a store must do."""
+
+from typing import Protocol
+
+from acp_session.values.offers import Offers
+from acp_session.values.record import SessionRecord
+
+
+class Store(Protocol):
+    """Records and offers for one scope. `acp_session.testing.StoreContract` tests one."""
+
+    @property
+    def scope(self) -> str:
+        """The organization whose rows these are. No method sees another scope's."""
+
+    async def save_record(self, record: SessionRecord) -> None:
+        """Adds a record, or replaces the one with its `id` unless that has a later `updated_at`."""
+
+    async def find_record(self, id: str) -> SessionRecord | None:
+        """The record with this `id`; failing that, the newest with this `session_id`."""
+
+    async def list_records(self, limit: int = 20) -> list[SessionRecord]:
+        """The newest records, newest first."""
+
+    async def learn(self, seen: Offers) -> None:
+        """In one transaction, replaces the configuration's offers with `offers.learn(seen)`."""
+
+    async def offers(self, configuration: str) -> Offers:
+        """A configuration's offers, which have no models until it has run."""
+
+    async def offers_by_kind(self, kind: str) -> Offers:
+        """`Offers.of_kind` over the kind's configurations."""

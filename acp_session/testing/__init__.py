@@ -1,0 +1,8 @@
+"""For your own tests: strict replay of transcripts, a stand-in agent, and tests for a store."""
+
+from acp_session.testing.replaying import ReplayError, replay
+from acp_session.testing.stand_in import StandIn, demo_offers
+from acp_session.testing.store_contract import StoreContract
+from acp_session.testing.transcript import Transcript
+
+__all__ = ["ReplayError", "StandIn", "StoreContract", "Transcript", "demo_offers", "replay"]

@@ -1,0 +1,148 @@
+"""Plays the agent of a transcript, and fails on anything that the recording did not have."""
+
+import json
+import re
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import takewhile, zip_longest
+from operator import eq
+from typing import Any
+
+from acp_session.errors import AcpSessionError
+from acp_session.protocol.base import Json
+from acp_session.testing.transcript import Transcript
+from acp_session.transport.memory import in_process
+from acp_session.transport.recorder import Location
+from acp_session.values.kinds import KINDS, Kind
+from acp_session.values.runtime import RuntimeConfig
+from acp_session.values.secrets import MASK
+
+_IGNORED = ("cwd", "clientInfo")
+_MOST_DIFFERENCES = 5
+_LONGEST_VALUE = 120
+_ABSENT: Any = object()
+
+
+class ReplayError(AcpSessionError, AssertionError):
+    """The client sent a different or an extra message, or left a recorded one unsent."""
+
+
+@contextmanager
+def replay(path: Location, **fields: Any) -> Iterator[RuntimeConfig]:
+    """Gives a runtime that plays a transcript in this process. `fields` are `RuntimeConfig`'s.
+
+    Leaving the block raises `ReplayError` unless the client sent just what was recorded.
+    """
+    transcript = Transcript.load(path)
+    replayer = Replayer(transcript)
+    kind = transcript.kind and KINDS.get(transcript.kind, Kind(name=transcript.kind))
+    try:
+        yield in_process(
+            lambda: replayer, {"name": transcript.kind or "replay", "kind": kind} | fields
+        )
+    except Exception:
+        # A mismatch makes the agent exit, and is the better account of whatever that caused.
+        if replayer.mismatch:
+            raise replayer.mismatch from None
+        raise
+    replayer.finish()
+
+
+class Replayer:
+    def __init__(self, transcript: Transcript) -> None:
+        self.mismatch: ReplayError | None = None
+        self._path = transcript.path
+        self._last_line = transcript.entries[-1].line if transcript.entries else 1
+        self._entries = deque(transcript.entries)
+        self._live_ids: dict[str, Any] = {}
+
+    def respond(self, message: Json) -> list[Json]:
+        sent = self._agents_part()
+        if not self._entries:
+            raise self._fail(
+                self._last_line, f"the recording ends, but the client sent {_name(message)}"
+            )
+        line, _, recorded = self._entries.popleft()
+        differences = list(_differences(_compared(recorded), _compared(message), ""))
+        if recorded.get("method") != message.get("method"):
+            raise self._fail(
+                line, f"recorded {_name(recorded)}, but the client sent {_name(message)}"
+            )
+        if differences:
+            listed = "".join(f"\n  {text}" for text in differences[:_MOST_DIFFERENCES])
+            raise self._fail(line, f"{_name(message)} differs:{listed}")
+        if "method" in recorded and "id" in recorded:
+            self._live_ids[repr(recorded["id"])] = message.get("id")
+        return sent + self._agents_part()
+
+    def finish(self) -> None:
+        if self.mismatch:
+            raise self.mismatch
+        for line, sender, message in self._entries:
+            if sender == "client":
+                raise self._fail(line, f"the client never sent {_name(message)}")
+
+    def _agents_part(self) -> list[Json]:
+        messages = []
+        while self._entries and self._entries[0].sender == "agent":
+            message = self._entries.popleft().message
+            if "method" not in message and (id := repr(message.get("id"))) in self._live_ids:
+                message = message | {"id": self._live_ids[id]}
+            messages.append(message)
+        return messages
+
+    def _fail(self, line: int, what: str) -> ReplayError:
+        self.mismatch = self.mismatch or ReplayError(f"{self._path}, line {line}: {what}")
+        return self.mismatch
+
+
+def _name(message: Json) -> str:
+    return str(message.get("method", "an answer"))
+
+
+def _compared(message: Json) -> Json:
+    compared: Json = {key: message[key] for key in ("params", "result", "error") if key in message}
+    if isinstance(params := compared.get("params"), dict):
+        compared["params"] = {key: value for key, value in params.items() if key not in _IGNORED}
+    return compared
+
+
+def _differences(recorded: Any, sent: Any, path: str) -> Iterator[str]:
+    if isinstance(recorded, dict) and isinstance(sent, dict):
+        for key in recorded | sent:
+            yield from _differences(
+                recorded.get(key, _ABSENT), sent.get(key, _ABSENT), f"{path}.{key}"
+            )
+    elif isinstance(recorded, list) and isinstance(sent, list):
+        for at, (was, now) in enumerate(zip_longest(recorded, sent, fillvalue=_ABSENT)):
+            yield from _differences(was, now, f"{path}[{at}]")
+    elif not _same(recorded, sent):
+        if isinstance(recorded, str) and isinstance(sent, str):
+            recorded, sent = _from_the_difference(recorded, sent)
+        yield f"{path[1:]}: recorded {_shown(recorded)}, sent {_shown(sent)}"
+
+
+def _same(recorded: Any, sent: Any) -> bool:
+    if isinstance(recorded, str) and isinstance(sent, str) and MASK in recorded:
+        # What was masked can have been anything.
+        pattern = ".*".join(map(re.escape, recorded.split(MASK)))
+        return bool(re.fullmatch(pattern, sent, re.DOTALL))
+    return type(recorded) is type(sent) and bool(recorded == sent)
+
+
+def _from_the_difference(recorded: str, sent: str) -> tuple[str, str]:
+    """Two long prompts often differ only near their end."""
+    start = sum(takewhile(bool, map(eq, recorded, sent))) - _LONGEST_VALUE // 2
+    return (recorded, sent) if start <= 0 else (f"...{recorded[start:]}", f"...{sent[start:]}")
+
+
+def _shown(value: Any) -> str:
+    if value is _ABSENT:
+        return "nothing"
+    if isinstance(value, dict | list):
+        # A whole object, such as an MCP server, may hold secrets that no one has masked.
+        return "an object" if isinstance(value, dict) else "a list"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    return json.dumps(value[:_LONGEST_VALUE] + "..." * (len(value) > _LONGEST_VALUE))

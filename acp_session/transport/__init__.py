@@ -1,0 +1,1 @@
+"""The agent's process and pipes, framing, JSON-RPC and the recorder."""

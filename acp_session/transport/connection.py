@@ -1,0 +1,222 @@
+"""JSON-RPC over a link.
+
+Everything that arrives is handled by plain calls from one reader, answers included, so that state
+changes in wire order and a notification costs no task.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+from typing import Any, Protocol, TypeVar
+
+import anyio
+from pydantic_core import PydanticSerializationError, to_json
+
+from acp_session import log
+from acp_session.errors import AgentError, ConfigurationError, ProtocolError
+from acp_session.protocol.base import Json
+from acp_session.protocol.requests import Call
+from acp_session.transport.framing import Framer, LimitExceeded
+from acp_session.transport.link import Link
+from acp_session.transport.recorder import Recorder
+from acp_session.transport.witness import Witness
+
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+MOST_UNSENT = 256 * 2**20
+
+_EXIT_AFTER_EOF = 0.5
+# A pipe holds at most 1 MiB, so more than this is being written as we read.
+_READS_TO_CATCH_UP = 16
+_NOISE_LOGGED = 200
+
+_Result = TypeVar("_Result")
+OnAnswer = Callable[[Any, AgentError | None], None]
+
+
+class Handler(Protocol):
+    def on_notification(self, method: str, params: Any) -> None: ...
+
+    def on_request(self, id: Any, method: str, params: Any) -> None: ...
+
+    def on_batch(self, size: int) -> None:
+        """The messages of one read, about `size` bytes of them, have been handed over."""
+
+    def should_pause(self) -> bool: ...
+
+
+class Connection:
+    def __init__(self, link: Link, witness: Witness, recorder: Recorder | None) -> None:
+        self.witness = witness
+        self.waiting = 0
+        self.handler: Handler
+        self._link = link
+        self._recorder = recorder
+        self._framer = Framer(self._skip)
+        self._ids = count(1)
+        self._pending: dict[int, tuple[str, OnAnswer]] = {}
+        self._failure: Callable[[str], AgentError] | None = None
+        self._unreported = 0
+        self._listening = anyio.CancelScope()
+        self._pause: anyio.Event | None = None
+
+    @property
+    def alive(self) -> bool:
+        return self._failure is None
+
+    def check(self, step: str) -> None:
+        """Raises whatever ended the connection."""
+        if self._failure:
+            raise self._failure(step)
+
+    def request(self, call: Call, on_answer: OnAnswer) -> None:
+        """`on_answer` is called once, by the reader, with the result or with an error."""
+        self.check(call.method)
+        id = next(self._ids)
+        self._send({"jsonrpc": "2.0", "id": id, "method": call.method, "params": call.params})
+        self.check(call.method)
+        self._pending[id] = call.method, on_answer
+
+    async def call(
+        self, call: Call, read: Callable[[Any], _Result], timeout: float | None, limit: str
+    ) -> _Result:
+        """`read` runs in wire order, even on an answer that comes after we have stopped waiting."""
+        outcome: list[_Result | AgentError] = []
+        done = anyio.Event()
+
+        def on_answer(result: Any, error: AgentError | None) -> None:
+            try:
+                outcome.append(error or read(result))
+            except ValueError as flaw:
+                outcome.append(self.broken(call.method, str(flaw)))
+            done.set()
+
+        self.request(call, on_answer)
+        self.waiting += 1
+        try:
+            with anyio.move_on_after(timeout):
+                await done.wait()
+        finally:
+            self.waiting -= 1
+        if not outcome:
+            what = f"no answer to {call.method} in {timeout:g} s"
+            raise self.witness.timed_out(call.method, what, limit)
+        if isinstance(answer := outcome[0], AgentError):
+            raise answer
+        return answer
+
+    def notify(self, call: Call) -> None:
+        self._send({"jsonrpc": "2.0", "method": call.method, "params": call.params})
+
+    def respond(self, id: Any, result: Json) -> None:
+        self._send({"jsonrpc": "2.0", "id": id, "result": result})
+
+    def refuse(self, id: Any, code: int, message: str) -> None:
+        self._send({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}})
+
+    def broken(self, step: str, what: str) -> ProtocolError:
+        return self.witness.error(ProtocolError, step, f"broke the protocol during {step}: {what}.")
+
+    async def listen(self) -> None:
+        """Reads until the agent exits or goes past a limit, then fails all that still waits."""
+        with self._listening:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._read)
+                await self._link.run()
+                self._listening.cancel()
+        self.close()
+
+    def close(self) -> None:
+        """Handles the agent's last words, and fails whatever still waits."""
+        self.catch_up()
+        self._hand_over(b"\n")
+        self._fail(self.witness.exited)
+
+    def catch_up(self) -> None:
+        """Handles what has already arrived, without waiting."""
+        for _ in range(_READS_TO_CATCH_UP):
+            if self._failure or not (data := self._link.read()):
+                return
+            self._hand_over(data)
+
+    def resume(self) -> None:
+        """Has a paused reader ask again whether it should pause."""
+        if self._pause:
+            self._pause.set()
+
+    async def _read(self) -> None:
+        while True:
+            await self._link.readable()
+            data = self._link.read()
+            if data == b"":
+                break
+            if data:
+                self._hand_over(data)
+            while self.handler.should_pause():
+                self._pause = anyio.Event()
+                await self._pause.wait()
+                self._pause = None
+        await anyio.sleep(_EXIT_AFTER_EOF)
+        self._listening.cancel()
+
+    def _hand_over(self, data: bytes) -> None:
+        handler, recorder = self.handler, self._recorder
+        self._unreported += len(data)
+        message = None
+        try:
+            for message in self._framer.feed(data):
+                if self._failure:
+                    break
+                if recorder:
+                    recorder.note("agent", message)
+                method = message.get("method")
+                if type(method) is not str:
+                    self._answered(message)
+                elif "id" in message:
+                    handler.on_request(message["id"], method, message.get("params"))
+                else:
+                    handler.on_notification(method, message.get("params"))
+        except LimitExceeded as excess:
+            self._fail(partial(self.broken, what=f"it {excess}"))
+        if message is not None:
+            size, self._unreported = self._unreported, 0
+            handler.on_batch(size)
+            if recorder:
+                recorder.flush()
+
+    def _answered(self, message: Json) -> None:
+        id, error = message.get("id"), message.get("error")
+        if type(id) is not int or id not in self._pending:
+            self._skip(to_json(message))
+            return
+        method, on_answer = self._pending.pop(id)
+        failure = None if error is None else self.witness.answered(method, error)
+        on_answer(message.get("result"), failure)
+
+    def _send(self, message: Json) -> None:
+        if self._link.unsent > MOST_UNSENT:
+            self._fail(partial(self.broken, what=f"it left {MOST_UNSENT >> 20} MiB unread"))
+        if self._failure:
+            return
+        try:
+            frame = to_json(message) + b"\n"
+        except PydanticSerializationError as error:
+            raise ConfigurationError(f"Cannot send {message.get('method')}: {error}") from None
+        self._link.send(frame)
+        if self._recorder:
+            self._recorder.note("client", message)
+            self._recorder.flush()
+        self.resume()
+
+    def _fail(self, failure: Callable[[str], AgentError]) -> None:
+        if self._failure:
+            return
+        self._failure = failure
+        self._listening.cancel()
+        pending, self._pending = self._pending, {}
+        for method, on_answer in pending.values():
+            on_answer(None, failure(method))
+
+    def _skip(self, line: bytes) -> None:
+        text = self.witness.secrets.mask(line.decode(errors="replace"))
+        log.debug("line_skipped", agent=self.witness.agent, line=text[:_NOISE_LOGGED])

@@ -1,0 +1,123 @@
+"""An agent as a subprocess, on non-blocking pipes.
+
+This uses `Popen` and not `anyio.open_process`: with no await in spawning or writing, a
+cancellation can neither orphan a process nor cut a frame, and a request costs no task switch.
+"""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Mapping, Sequence
+from io import FileIO
+from pathlib import Path
+from typing import cast
+
+import anyio
+
+from acp_session.transport.group import ProcessGroup
+
+_READ_SIZE = 65536
+_STDERR_KEPT = 32768
+
+
+def find_command(name: str, environment: Mapping[str, str]) -> str | None:
+    """Looks on the agent's own PATH. The result still holds after the change of directory."""
+    found = shutil.which(name, path=environment.get("PATH", os.defpath))
+    return found and str(Path(found).absolute())
+
+
+class Process:
+    def __init__(self, argv: Sequence[str], environment: Mapping[str, str], cwd: str) -> None:
+        self._popen = popen = subprocess.Popen(
+            argv,
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=environment,
+            # The directory may exist only on the far side of docker or ssh.
+            cwd=cwd if os.access(cwd, os.X_OK) and Path(cwd).is_dir() else None,
+            start_new_session=True,
+        )
+        self._pipes = cast("list[FileIO]", [popen.stdin, popen.stdout, popen.stderr])
+        self._stdin, self._stdout, self._stderr = self._pipes
+        for pipe in self._pipes:
+            os.set_blocking(pipe.fileno(), False)
+        self._group = ProcessGroup(popen)
+        self._unsent = bytearray()
+        self._has_unsent = anyio.Event()
+        self._writing = anyio.CancelScope()
+        self._stderr_tail = b""
+
+    @property
+    def pid(self) -> int:
+        return self._popen.pid
+
+    @property
+    def exit_status(self) -> int | None:
+        return self._popen.returncode
+
+    @property
+    def unsent(self) -> int:
+        return len(self._unsent)
+
+    def send(self, frame: bytes) -> None:
+        written = 0 if self._unsent else self._write(frame)
+        if written < len(frame):
+            self._unsent += memoryview(frame)[written:]
+            self._has_unsent.set()
+
+    def read(self) -> bytes | None:
+        return self._stdout.read(_READ_SIZE)
+
+    async def readable(self) -> None:
+        await anyio.wait_readable(self._stdout.fileno())
+
+    async def run(self) -> None:
+        # The exit is watched, not only the end of stdout, which a child may hold open.
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._write_the_rest)
+            tasks.start_soon(self._drain_stderr)
+            await self._group.leader_exit()
+            tasks.cancel_scope.cancel()
+
+    def stderr(self) -> tuple[str, bool]:
+        if not self._stderr.closed:
+            self._read_stderr()
+        return self._stderr_tail.decode(errors="replace"), len(self._stderr_tail) == _STDERR_KEPT
+
+    async def stop(self, *, eof_grace: float, timeout: float | None) -> None:
+        self._writing.cancel()
+        await self._group.stop(eof_grace=eof_grace, timeout=timeout)
+
+    def release(self) -> None:
+        self._group.kill()
+        for pipe in self._pipes:
+            pipe.close()
+
+    def _write(self, data: bytes | bytearray) -> int:
+        try:
+            return self._stdin.write(data) or 0
+        except (BrokenPipeError, ValueError):
+            # The agent is on its way out, and its exit will say more than this does.
+            return len(data)
+
+    async def _write_the_rest(self) -> None:
+        with self._stdin, self._writing:
+            while True:
+                await self._has_unsent.wait()
+                while self._unsent:
+                    await anyio.wait_writable(self._stdin.fileno())
+                    del self._unsent[: self._write(self._unsent)]
+                self._has_unsent = anyio.Event()
+
+    async def _drain_stderr(self) -> None:
+        while self._read_stderr():
+            await anyio.wait_readable(self._stderr.fileno())
+
+    def _read_stderr(self) -> bool:
+        """Whether more may come."""
+        data = self._stderr.read(_READ_SIZE)
+        if data:
+            self._stderr_tail = (self._stderr_tail + data)[-_STDERR_KEPT:]
+        return data != b""

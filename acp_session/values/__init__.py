@@ -1,0 +1,1 @@
+"""Frozen values: kinds, configurations, roles, offers, the record and the reply."""

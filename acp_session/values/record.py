@@ -1,0 +1,75 @@
+"""What was asked for, why, and what is known to have run."""
+
+from typing import Literal
+
+from pydantic import AwareDatetime, field_validator
+
+from acp_session.values.base import Value
+
+RECORD_FORMAT = 1
+NOT_REPORTED = "runtime default (not reported by the agent)"
+
+Source = Literal["call", "role", "configuration", "inherited", "runtime_default"]
+MatchedBy = Literal["id", "name", "part"]
+Cause = Literal["agent", "reroute", "configure", "restore"]
+
+
+class Setting(Value):
+    """One setting, from the request to what the agent said of it.
+
+    `evidence` is `reported` if the agent's own state names `effective`, and `acknowledged` if it
+    only accepted it. `option_id` is the agent's name for the setting.
+    """
+
+    requested: str | None = None
+    source: Source = "runtime_default"
+    passed: str | None = None
+    matched_by: MatchedBy | None = None
+    effective: str | None = None
+    evidence: Literal["reported", "acknowledged", "unknown"] = "unknown"
+    option_id: str | None = None
+
+    def __str__(self) -> str:
+        return NOT_REPORTED if self.effective is None else self.effective
+
+
+class Change(Value):
+    """A setting's change after the first negotiation. `restore` is our setting it back."""
+
+    at: AwareDatetime
+    setting: str
+    before: str | None
+    after: str | None
+    cause: Cause
+
+
+class SessionRecord(Value):
+    """A snapshot of one session. It holds no environment value, argv or prompt."""
+
+    format_version: int = RECORD_FORMAT
+    id: str
+    session_id: str
+    resumed_from: str | None = None
+    created_at: AwareDatetime
+    updated_at: AwareDatetime
+    configuration: str | None = None
+    kind: str | None = None
+    role: str | None = None
+    labels: dict[str, str] = {}
+    cwd: str
+    agent_name: str | None = None
+    agent_version: str | None = None
+    model: Setting = Setting()
+    effort: Setting = Setting()
+    mode: Setting = Setting()
+    options: dict[str, str | bool] = {}
+    system_prompt_digest: str | None = None
+    changes: tuple[Change, ...] = ()
+    usage_models: tuple[str, ...] = ()
+
+    @field_validator("format_version")
+    @classmethod
+    def _known(cls, version: int) -> int:
+        if version > RECORD_FORMAT:
+            raise ValueError(f"record format {version} is from a newer release of acp-session")
+        return version

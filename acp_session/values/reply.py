@@ -1,0 +1,48 @@
+"""How a turn ended."""
+
+from typing import Literal
+
+from acp_session.values.base import Value
+
+
+class Usage(Value):
+    """A turn's tokens, as far as the agent reported them."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    thought_tokens: int | None = None
+    cached_read_tokens: int | None = None
+    cached_write_tokens: int | None = None
+    total_tokens: int | None = None
+
+
+class Cost(Value):
+    """What the session has cost so far, by the agent's account."""
+
+    amount: float
+    currency: str
+
+
+class ToolSummary(Value):
+    """Which tool call a reply speaks of."""
+
+    id: str
+    title: str | None = None
+    kind: str | None = None
+
+
+class Reply(Value):
+    """A turn's text and ending.
+
+    `stop_reason` is the agent's, and `None` in a failed turn that it never ended. When it is
+    `cancelled`, `cancelled_by` says whether that was our own cancel, the agent's reaction to a
+    refused permission, or the agent alone.
+    """
+
+    text: str
+    stop_reason: str | None
+    cancelled_by: Literal["client", "refused_permission", "agent"] | None = None
+    usage: Usage | None = None
+    cost: Cost | None = None
+    refused_permissions: tuple[ToolSummary, ...] = ()
+    open_tool_calls: tuple[ToolSummary, ...] = ()

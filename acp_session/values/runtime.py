@@ -1,0 +1,64 @@
+"""How to run an agent, and how long to wait for it."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from pydantic import Field, field_validator
+
+from acp_session.values.base import AS_TABLE, TEXT_OR_TABLE, Text, Value
+from acp_session.values.kinds import Kind, canonical
+from acp_session.values.roles import Request
+
+Seconds = Annotated[float, Field(ge=0)]
+
+
+class RuntimeConfig(Value):
+    """One way to run an agent. Offers are learned under its `name`; without one, none are.
+
+    `command` replaces the kind's. `env` sets variables, and `pass_env` (globs) lets the host's
+    through. `auth` is the sign-in method to use if the agent asks. `any_provider` is for a
+    gateway that serves other providers' models.
+    """
+
+    name: str | None = None
+    kind: Annotated[Text | Annotated[Kind, AS_TABLE], TEXT_OR_TABLE] | None = None
+    command: Sequence[str] | None = Field(default=None, repr=False)
+    env: dict[str, str] = Field(default={}, repr=False)
+    pass_env: Sequence[str] = ()
+    auth: str | None = None
+    model: Request | None = None
+    effort: Request | None = None
+    mode: Request | None = None
+    options: dict[str, str | bool] = {}
+    follow_inherited: bool = False
+    any_provider: bool = False
+
+    @field_validator("kind")
+    @classmethod
+    def _one_spelling(cls, kind: str | Kind | None) -> str | Kind | None:
+        return canonical(kind) if isinstance(kind, str) else kind
+
+    @field_validator("command", "pass_env")
+    @classmethod
+    def _frozen(cls, items: Sequence[str] | None) -> Sequence[str] | None:
+        return None if items is None else tuple(items)
+
+
+Runtime = str | Sequence[str] | Kind | RuntimeConfig
+
+
+class Timeouts(Value):
+    """Seconds, or `None` for no limit.
+
+    `startup` bounds each of initializing, signing in and opening the session; `request` any other
+    request, and a store's call; `idle` the silence in a turn while no tool runs and no permission
+    is open; `turn` a whole turn; `shutdown` each wait for an agent to stop. `settle` is the wait
+    for text that trails a turn's result, and `None` there means the kind's own.
+    """
+
+    startup: Seconds | None = 60
+    request: Seconds | None = 30
+    idle: Seconds | None = 600
+    turn: Seconds | None = None
+    settle: Seconds | None = None
+    shutdown: Seconds | None = 5

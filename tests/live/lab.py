@@ -1,0 +1,126 @@
+"""The real agents, each pointed at a loopback provider, with a home of its own and no account."""
+
+import json
+import os
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from acp_session import RuntimeConfig
+from acp_session.values.kinds import KINDS
+from tests.live import provider
+
+ROOT = Path(__file__).parents[2]
+INSTALLED = Path(os.environ.get("ACP_SESSION_AGENTS", ROOT / ".agents")).absolute()
+KEY = "placeholder-key"
+
+CODEX_SETTINGS = """\
+model_provider = "lab"
+check_for_update_on_startup = false
+analytics = {{ enabled = false }}
+
+[model_providers.lab]
+name = "lab"
+base_url = "{url}/v1"
+wire_api = "responses"
+env_key = "OPENAI_API_KEY"
+"""
+GEMINI_SETTINGS = {
+    "privacy": {"usageStatisticsEnabled": False},
+    "general": {"enableAutoUpdate": False},
+    "security": {"auth": {"selectedType": "gemini-api-key"}},
+}
+# The mode in which each agent asks before it runs a command.
+ASKING_MODE = {
+    "codex": "read-only",
+    "claude-code": "default",
+    "gemini": "default",
+    "opencode": None,
+}
+
+
+class Lab:
+    def __init__(self, folder, provider):
+        self.provider = provider
+        self.home = folder / "home"
+        self.cwd = folder / "project"
+        self.cwd.mkdir()
+        self.write(".codex/config.toml", CODEX_SETTINGS.format(url=provider.url))
+        self.write(".gemini/settings.json", json.dumps(GEMINI_SETTINGS))
+
+    def write(self, name, text):
+        path = self.home / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+
+    def environment(self, kind):
+        url = self.provider.url
+        providers = {
+            name: {"options": {"baseURL": f"{url}/v1"}} for name in ("openai", "anthropic")
+        }
+        opencode = {
+            "enabled_providers": list(providers),
+            "provider": providers,
+            "permission": {"bash": "ask"},
+        }
+        own = {
+            "codex": {"OPENAI_API_KEY": KEY},
+            "claude-code": {
+                "ANTHROPIC_BASE_URL": url,
+                "ANTHROPIC_API_KEY": KEY,
+                "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+                "IS_SANDBOX": "1",
+            },
+            "gemini": {"GEMINI_API_KEY": KEY, "GOOGLE_GEMINI_BASE_URL": url},
+            "opencode": {
+                "OPENAI_API_KEY": KEY,
+                "ANTHROPIC_API_KEY": KEY,
+                "OPENCODE_DISABLE_MODELS_FETCH": "1",
+                "OPENCODE_DISABLE_AUTOUPDATE": "1",
+                "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1",
+                "OPENCODE_CONFIG_CONTENT": json.dumps(opencode),
+            },
+        }
+        path = f"{INSTALLED}/node/bin:{INSTALLED}/node_modules/.bin:/usr/bin:/bin"
+        return {"PATH": path, "HOME": str(self.home), "NO_BROWSER": "1", **own[kind]}
+
+    def runtime(self, kind, **fields):
+        """The built-in kind, except that none of this machine's own accounts is passed on."""
+        sealed = KINDS[kind].model_copy(update={"variables": ()})
+        folders = {
+            "CONFIG": ".config",
+            "DATA": ".local/share",
+            "CACHE": ".cache",
+            "STATE": ".state",
+        }
+        env = {f"XDG_{name}_HOME": str(self.home / path) for name, path in folders.items()}
+        env |= self.environment(kind) | fields.pop("env", {})
+        return RuntimeConfig(name=kind, kind=sealed, env=env, **fields)
+
+    def turns(self):
+        """The model and effort of each request that was a turn's own."""
+        return [(seen["model"], seen["effort"]) for seen in self.provider.seen if seen["turn"]]
+
+    def have_the_model_run(self, kind, command, *, asking=True):
+        escalation = {"justification": "to test", "sandbox_permissions": "require_escalated"}
+        name, arguments = {
+            "codex": ("exec_command", {"cmd": command, **(escalation if asking else {})}),
+            "claude-code": ("Bash", {"command": command}),
+            "gemini": ("run_shell_command", {"command": command}),
+            "opencode": ("bash", {"command": command, "description": "to test"}),
+        }[kind]
+        self.provider.script.append({"name": name, "input": arguments})
+
+
+@contextmanager
+def open_lab():
+    assert (INSTALLED / "node_modules/.bin/codex-acp").exists(), (
+        f"No agents in {INSTALLED}: run .ci/install-agents there, or set ACP_SESSION_AGENTS."
+    )
+    routes = Path("/proc/net/route").read_text().splitlines()[1:]
+    assert not routes, "The real agents run with only loopback: start this under .ci/offline."
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+        provider.running() as running,
+    ):
+        yield Lab(Path(folder).resolve(), running)
