@@ -62,6 +62,7 @@ async def _offers(given: Given) -> Offers:
                 seen = await read_offers(
                     runtime,
                     store=store,
+                    timeouts=setup.timeouts(given),
                     cwd=given["cwd"],
                     transcript=given["transcript"],
                     on_step=name_step,

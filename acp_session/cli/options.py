@@ -87,6 +87,12 @@ setting_options = _together(
 )
 agent_options = _together(
     click.option(
+        "--timeout",
+        metavar="NAME=SECONDS",
+        multiple=True,
+        help="Limit startup, request, idle, turn or shutdown.",
+    ),
+    click.option(
         "--command", metavar="ARGV", help="Replace RUNTIME's command, or stand for RUNTIME."
     ),
     click.option("--auth", metavar="METHOD", help="Sign in this way if the agent asks."),

@@ -100,6 +100,7 @@ async def _session(
             "cwd": given["cwd"],
             "transcript": given["transcript"],
             "store": store,
+            "timeouts": setup.timeouts(given),
         }
         with activity(name_of(runtime)) as (keywords["on_step"], _):
             session = await stack.enter_async_context(open_session(runtime, **keywords))

@@ -6,15 +6,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from acp_session.cli.config_file import ConfigFile
-from acp_session.errors import ConfigurationError
+from acp_session.errors import ConfigurationError, explain
 from acp_session.negotiation.runtimes import configuration_of
 from acp_session.store.postgres import PostgresStore
 from acp_session.store.sql import DEFAULT_SCOPE, SqlStore
 from acp_session.store.sqlite import SqliteStore
 from acp_session.values.kinds import KINDS, canonical
 from acp_session.values.roles import Role
-from acp_session.values.runtime import RuntimeConfig
+from acp_session.values.runtime import RuntimeConfig, Timeouts
 
 Given = Mapping[str, Any]
 
@@ -57,6 +59,16 @@ def role(given: Given, file: ConfigFile) -> Role | None:
         known = ", ".join(file.roles) or "none (see --config)"
         raise ConfigurationError(f'There is no role "{name}". The roles are: {known}.')
     return None if name is None else file.roles[name]
+
+
+def timeouts(given: Given) -> Timeouts:
+    pairs = (limit.partition("=") for limit in given["timeout"])
+    try:
+        return Timeouts.model_validate({name: None if s == "none" else s for name, _, s in pairs})
+    except ValidationError as error:
+        raise ConfigurationError(
+            f"--timeout is like turn=600 or idle=none. {explain(error)}."
+        ) from None
 
 
 def _named(name: str, file: ConfigFile) -> RuntimeConfig:

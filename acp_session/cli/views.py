@@ -24,8 +24,8 @@ def show_record(record: SessionRecord, stream: TextIO) -> None:
     }
     lines = [f"{name}: {text}" for name, text in notes.items() if text]
     lines += [
-        f"changed {_time(change.at)}: {change.setting} from {change.before or 'none'} "
-        f"to {change.after or 'none'} ({change.cause})"
+        f"changed {_time(change.at)}: {change.setting} from {change.before or 'unreported'} "
+        f"to {change.after or 'unreported'} ({change.cause})"
         for change in record.changes
     ]
     write("".join(f"{line}\n" for line in lines), stream)

@@ -6,7 +6,7 @@ from typing import Unpack
 
 import anyio
 
-from acp_session import log
+import acp_session.log as log
 from acp_session.client.channel import Channel
 from acp_session.client.conversation import Conversation
 from acp_session.client.keywords import (
@@ -24,7 +24,6 @@ from acp_session.client.router import Router
 from acp_session.client.session import Session
 from acp_session.client.tasks import bare_task_group
 from acp_session.errors import SessionStateError
-from acp_session.protocol import requests
 from acp_session.values.runtime import RuntimeConfig
 
 EXIT_ON_EOF = 1.0
@@ -40,6 +39,7 @@ class Agent:
         self._conversations: set[Conversation] = set()
         self._stopping = anyio.Event()
         self._stopped = anyio.Event()
+        self._died = False
         self._link, connection, self._recorder = launch(
             config, directory(given.get("cwd")), given.get("transcript")
         )
@@ -64,7 +64,8 @@ class Agent:
 
     def _converse(self, order: Order) -> Conversation:
         if self._stopping.is_set():
-            self._channel.connection.check("session/new")
+            if self._died:
+                self._channel.connection.check("session/new")
             raise SessionStateError("The agent is closed.")
         conversation = Conversation(order, self._channel, self._router, self.pid)
         conversation.on_closed = self._conversations.discard
@@ -111,6 +112,7 @@ class Agent:
     async def _listen(self) -> None:
         try:
             await self._channel.connection.listen()
+            self._died = not self._stopping.is_set()
         finally:
             self._stopping.set()
 
@@ -123,7 +125,7 @@ class Agent:
                 conversation.begin_closing()
             for conversation in conversations:
                 await conversation.closed.wait()
-        was_told = channel.supports(requests.close_session("")) or not channel.connection.alive
+        was_told = channel.can_close_sessions or not channel.connection.alive
         eof_grace = (
             0 if was_told else min(EXIT_ON_EOF, EXIT_ON_EOF if shutdown is None else shutdown)
         )

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from anyio.abc import TaskGroup
 
-from acp_session import log
+import acp_session.log as log
 from acp_session.errors import SignInRequiredError, UnsupportedError
 from acp_session.protocol import requests
 from acp_session.protocol.answers import Greeting, read_greeting
@@ -25,6 +25,10 @@ class Channel:
         self.tasks: TaskGroup
         self._auth = auth
         self._on_step = on_step
+
+    @property
+    def can_close_sessions(self) -> bool:
+        return self.supports(requests.close_session(""))
 
     def announce(self, step: str) -> None:
         if self._on_step:

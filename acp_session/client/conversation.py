@@ -6,7 +6,7 @@ from typing import Any
 
 import anyio
 
-from acp_session import log
+import acp_session.log as log
 from acp_session.client.channel import Channel
 from acp_session.client.guard import Guard
 from acp_session.client.inbox import Inbox
@@ -97,8 +97,16 @@ class Conversation:
             self.inbox.closing = True
             self.closed_by_us = self.channel.connection.alive
             self.inbox.cancel()
-            self.inbox.permissions.withdraw_all()
-            self.channel.tasks.start_soon(self._close)
+            self.inbox.permissions.close()
+            if (
+                self.inbox.turn
+                or self.inbox.listener
+                or self._keeper
+                or self.channel.can_close_sessions
+            ):
+                self.channel.tasks.start_soon(self._close)
+            else:
+                self._finish()
 
     async def aclose(self, *, quietly: bool = False) -> None:
         """`quietly` is for when another error is on its way out, which nothing may hide."""
@@ -147,10 +155,9 @@ class Conversation:
 
     def _abandon(self, session_id: str) -> None:
         """Closes a session that the agent opened after we had stopped waiting for it."""
-        call = requests.close_session(session_id)
-        if self.channel.supports(call):
+        if self.channel.can_close_sessions:
             with suppress(AgentError):
-                self.channel.connection.request(call, lambda *_: None)
+                self.channel.connection.request(requests.close_session(session_id), lambda *_: None)
 
     async def _store(self) -> None:
         if self._keeper:
@@ -171,16 +178,20 @@ class Conversation:
             await self._store()
             if self._keeper:
                 inbox.failure = inbox.failure or self._keeper.failure
-            log.info("session_closed", session=inbox.session_id)
         finally:
-            self.closed.set()
-            self.on_closed(self)
+            self._finish()
+
+    def _finish(self) -> None:
+        self._router.detach(self.inbox)
+        self.closed.set()
+        self.on_closed(self)
+        log.info("session_closed", session=self.inbox.session_id)
 
     async def _take_leave(self) -> None:
         inbox = self.inbox
         while (turn := inbox.turn) and not turn.answered:
             await turn.changed.wait()
-        call = requests.close_session(inbox.session_id)
-        if inbox.session_id and self.channel.supports(call):
+        if inbox.session_id and self.channel.can_close_sessions:
+            call = requests.close_session(inbox.session_id)
             with suppress(AgentError):
                 await self.channel.connection.call(call, lambda _: None, None, "shutdown")

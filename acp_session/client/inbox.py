@@ -81,6 +81,9 @@ class Inbox:
         def on_answer(result: Any, error: AgentError | None) -> None:
             turn.answer(result, error)
             self.usage_models |= dict.fromkeys(turn.ending.models if turn.ending else ())
+            if quirks.changes_effort_unreported(call.params):
+                self._tracker.doubt_effort()
+                self._check_drift()
             if turn.settled_at == inf:
                 self.end(turn)
 
@@ -117,19 +120,20 @@ class Inbox:
         else:
             self.failure = self.failure or error
 
-    def receive(self, update: Update) -> None:
-        if type(update) is AgentMessageChunk:
-            if turn := self.turn:
-                if update.message_id != turn.message_id:
+    def receive(self, updates: list[Update]) -> None:
+        turn = self.turn
+        for update in updates:
+            if type(update) is AgentMessageChunk:
+                if turn and update.message_id != turn.message_id:
                     turn.start_message(update.message_id)
-                if type(content := update.content) is TextBlock:
+                if turn and type(content := update.content) is TextBlock:
                     turn.text.write(content.text)
-        elif type(update) is ToolCallUpdate or type(update) is ToolCall:
-            self.tools.note(update)
-        else:
-            self._observe(update)
+            elif type(update) is ToolCallUpdate or type(update) is ToolCall:
+                self.tools.note(update)
+            else:
+                self._observe(update)
         for mailbox in self._mailboxes:
-            mailbox.updates.append(update)
+            mailbox.updates += updates
 
     def end_batch(self, size: int) -> None:
         for mailbox in list(self._mailboxes):

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import anyio
 
-from acp_session import log
+import acp_session.log as log
 from acp_session.client.tracker import Tracker
 from acp_session.errors import StoreError
 from acp_session.store.base import Store

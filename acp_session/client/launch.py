@@ -3,7 +3,7 @@
 import os
 from typing import NamedTuple
 
-from acp_session import log
+import acp_session.log as log
 from acp_session.errors import CommandNotFoundError, ConfigurationError
 from acp_session.negotiation.runtimes import command_of, kind_of, name_of
 from acp_session.transport.connection import Connection
@@ -27,6 +27,12 @@ def launch(config: RuntimeConfig, cwd: str, transcript: Location | None) -> Laun
     kind, name = kind_of(config), name_of(config)
     passed = [*(kind.variables if kind else ()), *config.pass_env]
     environment = agent_environment(passed, config.env)
+    for variable in kind.refused_variables if kind else ():
+        if environment.get(variable):
+            raise ConfigurationError(
+                f"{variable} would override a setting that {name} still reports as applied. "
+                "Keep it out of env and pass_env, and ask for the setting itself."
+            )
     secrets = Secrets()
     secrets.learn_variables(environment)
     secrets.learn_arguments(config.command or ())

@@ -1,5 +1,6 @@
 """Answers a session's permission requests, each exactly once."""
 
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -26,6 +27,9 @@ class Permissions:
         self._policy = policy
         self._on_answer = on_answer
         self._on_error = on_error
+        self._undecided: deque[tuple[anyio.CancelScope, PermissionRequest]] = deque()
+        self._spare: anyio.Event | None = None
+        self._closed = False
 
     def ask(self, id: Any, request: PermissionRequest) -> None:
         if isinstance(self._policy, Rule):
@@ -35,7 +39,12 @@ class Permissions:
             raise LimitExceeded(f"had more than {MOST_OPEN_REQUESTS:,} permission requests open")
         deciding = anyio.CancelScope()
         self.open[deciding] = id
-        self._channel.tasks.start_soon(self._decide, deciding, request)
+        self._undecided.append((deciding, request))
+        if self._spare:
+            self._spare.set()
+            self._spare = None
+        else:
+            self._channel.tasks.start_soon(self._work)
 
     def withdraw(self, id: Any) -> None:
         for deciding in [scope for scope, its_id in self.open.items() if its_id == id]:
@@ -45,9 +54,24 @@ class Permissions:
         for deciding in list(self.open):
             self._stop(deciding)
 
+    def close(self) -> None:
+        self.withdraw_all()
+        self._closed = True
+        if self._spare:
+            self._spare.set()
+
     def _stop(self, deciding: anyio.CancelScope) -> None:
         deciding.cancel()
         self._channel.connection.respond(self.open.pop(deciding), outcome(None))
+
+    async def _work(self) -> None:
+        """Each request has a task. One stays as a spare: waking it is faster than starting one."""
+        while self._undecided:
+            await self._decide(*self._undecided.popleft())
+            if self._spare or self._closed:
+                return
+            self._spare = anyio.Event()
+            await self._spare.wait()
 
     async def _decide(self, deciding: anyio.CancelScope, request: PermissionRequest) -> None:
         option = failure = None

@@ -44,6 +44,7 @@ class Progress:
         self.answered = False
         self.over = False
         self.cancelled = False
+        self.limit_at = inf
         self.give_up_at = inf
         self.settled_at = inf
         self.heard_at = anyio.current_time()

@@ -6,9 +6,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from acp_session import log
+import acp_session.log as log
 from acp_session.client.inbox import Inbox
 from acp_session.errors import explain
+from acp_session.protocol import streaming
+from acp_session.protocol.base import Line
 from acp_session.protocol.permissions import (
     PERMISSION_METHOD,
     WITHDRAWAL_METHOD,
@@ -24,6 +26,27 @@ MOST_EARLY_UPDATES = 10_000
 MOST_EARLY_BYTES = 128 * 2**20
 
 
+class _EarlyUpdates:
+    def __init__(self) -> None:
+        self.by_session: dict[str, list[Update]] = {}
+        self._count = 0
+        self._size = 0
+        self._grew = False
+
+    def keep(self, session_id: str, updates: list[Update]) -> None:
+        self._count, self._grew = self._count + len(updates), True
+        if self._count > MOST_EARLY_UPDATES or self._size > MOST_EARLY_BYTES:
+            raise LimitExceeded(
+                f"sent more than {MOST_EARLY_UPDATES:,} updates or {MOST_EARLY_BYTES >> 20} MiB "
+                "for sessions that it had not opened"
+            )
+        self.by_session.setdefault(session_id, []).extend(updates)
+
+    def weigh(self, size: int) -> None:
+        if self._grew:
+            self._size, self._grew = self._size + size, False
+
+
 class Router:
     def __init__(self, connection: Connection) -> None:
         self.inboxes: dict[str, Inbox] = {}
@@ -31,9 +54,9 @@ class Router:
         self._touched: set[Inbox] = set()
         self._behind: set[Inbox] = set()
         self._opening = 0
-        self._early: list[tuple[str, Update]] = []
-        self._early_size = 0
-        self._early_counted = 0
+        self._early = _EarlyUpdates()
+        # Built now, while the agent is still starting, and not on its first chunk.
+        streaming.validator()
 
     @contextmanager
     def expecting_a_session(self) -> Iterator[None]:
@@ -44,20 +67,14 @@ class Router:
         finally:
             self._opening -= 1
             if not self._opening:
-                self._early, self._early_size, self._early_counted = [], 0, 0
+                self._early = _EarlyUpdates()
 
     def attach(self, session_id: str, inbox: Inbox) -> None:
         if session_id in self.inboxes:
             raise ValueError(f"it gave a second session the id {session_id}")
         inbox.session_id, self.inboxes[session_id] = session_id, inbox
-        early, self._early = self._early, []
-        for its_session, update in early:
-            if its_session == session_id:
-                inbox.receive(update)
-                self._touched.add(inbox)
-            else:
-                self._early.append((its_session, update))
-        self._early_counted = len(self._early)
+        if early := self._early.by_session.pop(session_id, None):
+            self._deliver(session_id, early)
 
     def detach(self, inbox: Inbox) -> None:
         if self.inboxes.get(inbox.session_id) is inbox:
@@ -65,15 +82,16 @@ class Router:
         self._behind.discard(inbox)
         self._connection.resume()
 
+    def sift(self, lines: list[Line]) -> Iterator[Line]:
+        for item in streaming.in_runs(lines):
+            if isinstance(item, tuple):
+                self._deliver(*item)
+            else:
+                yield item
+
     def on_notification(self, method: str, params: Any) -> None:
         if method == UPDATE_METHOD and (addressed := read_update(params)):
-            if inbox := self.inboxes.get(addressed[0]):
-                inbox.receive(addressed[1])
-                self._touched.add(inbox)
-            elif self._opening:
-                self._keep_early(addressed)
-            else:
-                log.debug("update_for_unknown_session", agent=self._connection.witness.agent)
+            self._deliver(addressed[0], [addressed[1]])
         elif method == WITHDRAWAL_METHOD:
             for inbox in self.inboxes.values():
                 inbox.permissions.withdraw(withdrawn_id(params))
@@ -93,8 +111,7 @@ class Router:
             self._connection.respond(id, outcome(None))
 
     def on_batch(self, size: int) -> None:
-        if len(self._early) > self._early_counted:
-            self._early_size, self._early_counted = self._early_size + size, len(self._early)
+        self._early.weigh(size)
         while self._touched:
             inbox = self._touched.pop()
             inbox.end_batch(size)
@@ -112,10 +129,11 @@ class Router:
             and all(inbox.can_wait for inbox in self.inboxes.values())
         )
 
-    def _keep_early(self, addressed: tuple[str, Update]) -> None:
-        if len(self._early) >= MOST_EARLY_UPDATES or self._early_size > MOST_EARLY_BYTES:
-            raise LimitExceeded(
-                f"sent more than {MOST_EARLY_UPDATES:,} updates or {MOST_EARLY_BYTES >> 20} MiB "
-                "for sessions that it had not opened"
-            )
-        self._early.append(addressed)
+    def _deliver(self, session_id: str, updates: list[Update]) -> None:
+        if inbox := self.inboxes.get(session_id):
+            inbox.receive(updates)
+            self._touched.add(inbox)
+        elif not self._opening:
+            log.debug("update_for_unknown_session", agent=self._connection.witness.agent)
+        else:
+            self._early.keep(session_id, updates)

@@ -7,9 +7,10 @@ from typing import Self
 import anyio
 from pydantic import ValidationError
 
-from acp_session import log
+import acp_session.log as log
 from acp_session.client.conversation import Conversation
 from acp_session.client.progress import Progress
+from acp_session.client.tasks import deadline_after
 from acp_session.client.turn import Turn
 from acp_session.client.verdict import error_for, problem_of
 from acp_session.errors import (
@@ -183,6 +184,7 @@ class Session:
             settle = max(settle, DEFAULT_SETTLE)
         mailbox = self._inbox.new_mailbox(self._channel) if streamed else None
         progress = Progress(self._channel, call, mailbox, settle, self._last_message_id)
+        progress.limit_at = deadline_after(self._conversation.timeouts.turn)
         self._inbox.begin(call, progress)
         if self._conversation.cancel_requested:
             self._inbox.cancel()
@@ -191,8 +193,13 @@ class Session:
     async def _conclude(self, progress: Progress) -> Reply:
         witness, reply = self._channel.witness, progress.reply()
         self._last_message_id = progress.message_id
-        if self._inbox.listener:
-            await self._inbox.listener.caught_up()
+        if listener := self._inbox.listener:
+            with anyio.CancelScope(deadline=progress.limit_at) as waiting:
+                await listener.caught_up()
+            if waiting.cancelled_caught and not progress.failure:
+                progress.failure = TimeoutError(
+                    "on_update was still busy when Timeouts.turn ran out."
+                )
         await self._conversation.save()
         problem = problem_of(progress, witness)
         log.info("turn_ended", session=self.id, stop_reason=reply.stop_reason, failed=bool(problem))

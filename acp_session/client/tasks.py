@@ -11,13 +11,22 @@ from anyio.abc import TaskGroup
 @asynccontextmanager
 async def bare_task_group() -> AsyncIterator[TaskGroup]:
     """A task group that lets a lone exception, such as the caller's own, leave as itself."""
+    callers_group = None
     try:
         async with anyio.create_task_group() as tasks:
-            yield tasks
+            try:
+                yield tasks
+            except ExceptionGroup as group:
+                # Trio would hand back a copy of it.
+                callers_group = group
+                raise
     except BaseExceptionGroup as group:
-        if len(group.exceptions) > 1:
-            raise
-        lone = group.exceptions[0]
+        # Under trio, Ctrl-C strikes whichever task runs, and the others fail only because of it.
+        lone: BaseException = group.subgroup(KeyboardInterrupt) or group
+        while isinstance(lone, BaseExceptionGroup) and len(lone.exceptions) == 1:
+            lone = lone.exceptions[0]
+        if len(group.exceptions) == 1:
+            lone = callers_group or lone
     else:
         return
     raise lone

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from acp_session import log
+import acp_session.log as log
 from acp_session.client.tasks import Signal
 from acp_session.negotiation.learning import Sightings
 from acp_session.negotiation.state import State
@@ -37,6 +37,9 @@ class Tracker:
     def acknowledge(self, step: Step) -> None:
         self._move(self.state.acknowledging(step.pin.setting, step.option, step.value))
 
+    def doubt_effort(self) -> None:
+        self._move(self.state.doubting_effort())
+
     def reroute(self, model: str | None) -> None:
         """A reroute leaves the options as they are, and holds for one turn: `None` ends it."""
         before = self._effective("model")
@@ -48,7 +51,7 @@ class Tracker:
         for setting in ("model", "effort"):
             step = self.steps.get(setting)
             if step and (now := self._effective(setting)) != step.value:
-                return f"the {setting} changed from {step.value} to {now or 'none'}"
+                return f"the {setting} changed from {step.value} to {now or 'an unreported one'}"
         return None
 
     def held(self) -> Wanted:

@@ -34,7 +34,6 @@ class Turn:
         self._witness = witness
         self._timeouts = timeouts
         self._conclude = conclude
-        self._limit_at = deadline_after(timeouts.turn)
         self._batch: Iterator[Update] = iter(())
         self._concluded = False
         self._reply: Reply | None = None
@@ -103,12 +102,12 @@ class Turn:
             return end_at
 
         idle_at = inf if idle is None else max(turn.heard_at, waiting_since) + idle
-        if now >= self._limit_at:
+        if now >= turn.limit_at:
             what = f"the turn took more than {self._timeouts.turn:g} s"
             self._inbox.fail(self._witness.timed_out(_STEP, what, "turn"))
         elif now >= idle_at:
             if self._inbox.tools.left_open() or self._inbox.permissions.open or self._inbox.behind:
-                return min(self._limit_at, deadline_after(idle))
+                return min(turn.limit_at, deadline_after(idle))
             what = f"it was silent for {idle:g} s in a turn"
             self._inbox.fail(self._witness.timed_out(_STEP, what, "idle"))
-        return min(self._limit_at, idle_at)
+        return min(turn.limit_at, idle_at)

@@ -153,5 +153,7 @@ def _option_pins(options: Options, source: Source) -> Iterator[Pin]:
             raise ConfigurationError(
                 f'"{id}" cannot be set through options. Pass it as model, effort or mode.'
             )
+        if not isinstance(value, str | bool):
+            raise ConfigurationError(f'The option "{id}" takes text or a boolean, not {value!r}.')
         text, boolean = spell(value), isinstance(value, bool)
         yield Pin(setting=id, requested=text, source=source, target=text, boolean=boolean)

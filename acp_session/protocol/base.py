@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model
 from pydantic.alias_generators import to_camel
 
 Json = dict[str, Any]
+Line = bytes | bytearray
 
 
 class Wire(BaseModel):

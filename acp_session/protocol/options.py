@@ -71,11 +71,12 @@ def _old_list(raw: Any, route: Route, current: str, available: str, key: str) ->
 
 def _values(entries: list[Any], key: str) -> dict[str, str]:
     values: dict[str, str] = {}
-    for entry in objects(entries):
-        id = entry.get(key)
-        if type(id) is str:
-            name = entry.get("name")
-            values.setdefault(id, name if type(name) is str else id)
+    for entry in entries:
+        if type(entry) is not dict:
+            continue
+        if type(id := entry.get(key)) is str:
+            if id not in values:
+                values[id] = name if type(name := entry.get("name")) is str else id
         elif isinstance(group := entry.get("options"), list):
             for id, name in _values(group, key).items():
                 values.setdefault(id, name)

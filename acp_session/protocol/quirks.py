@@ -46,7 +46,18 @@ def models_in_result(result: Any) -> list[str]:
 
 def may_report_late(prompt: Json) -> bool:
     """Claude Code reports what a slash command changed, such as `/model`, after the result."""
-    return any(block.get("text", "").lstrip().startswith("/") for block in prompt["prompt"])
+    return bool(_slash_command(prompt))
+
+
+def changes_effort_unreported(prompt: Json) -> bool:
+    """Claude Code obeys `/effort low`, and goes on reporting the effort from before."""
+    command = _slash_command(prompt)
+    return len(command) > 1 and command[0] == "/effort"
+
+
+def _slash_command(prompt: Json) -> list[str]:
+    texts = (block.get("text", "").lstrip() for block in prompt["prompt"])
+    return next((text.split(maxsplit=1) for text in texts if text.startswith("/")), [])
 
 
 def means_no_such_session(code: int | None, text: str) -> bool:

@@ -145,8 +145,7 @@ def read_update(params: Any) -> tuple[str, Update] | None:
     """A notification's session and update, or `None` if it lacks either."""
     try:
         raw = params["update"]
-        # The validator is called directly: this runs for every chunk.
-        update = _BY_TAG[raw["sessionUpdate"]].__pydantic_validator__.validate_python(raw)
+        update = _BY_TAG[raw["sessionUpdate"]].model_validate(raw)
     except (KeyError, TypeError, ValueError):
         if not isinstance(raw := dig(params, "update"), dict):
             return None

@@ -65,7 +65,8 @@ class Transcript:
         """Raises `ConfigurationError`, with the line, for a file that is no whole transcript."""
         name = os.fspath(path)
         lines = _json_lines(name)
-        number, header = next(lines, (1, {}))
+        header: Any
+        number, header = next(lines, (1, None))
         _check(name, number, header, _validator(_HEADER), "not a transcript's header")
         if header["format_version"] > TRANSCRIPT_FORMAT:
             what = f"format {header['format_version']} is from a newer release of acp-session"

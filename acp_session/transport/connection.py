@@ -4,7 +4,7 @@ Everything that arrives is handled by plain calls from one reader, answers inclu
 changes in wire order and a notification costs no task.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count
 from typing import Any, Protocol, TypeVar
@@ -12,11 +12,11 @@ from typing import Any, Protocol, TypeVar
 import anyio
 from pydantic_core import PydanticSerializationError, to_json
 
-from acp_session import log
+import acp_session.log as log
 from acp_session.errors import AgentError, ConfigurationError, ProtocolError
-from acp_session.protocol.base import Json
+from acp_session.protocol.base import Json, Line
 from acp_session.protocol.requests import Call
-from acp_session.transport.framing import Framer, LimitExceeded
+from acp_session.transport.framing import Framer, LimitExceeded, decode
 from acp_session.transport.link import Link
 from acp_session.transport.recorder import Recorder
 from acp_session.transport.witness import Witness
@@ -35,6 +35,9 @@ OnAnswer = Callable[[Any, AgentError | None], None]
 
 
 class Handler(Protocol):
+    def sift(self, lines: list[Line]) -> Iterator[Line]:
+        """Takes the lines that it can read faster itself, and yields the others in their turn."""
+
     def on_notification(self, method: str, params: Any) -> None: ...
 
     def on_request(self, id: Any, method: str, params: Any) -> None: ...
@@ -52,7 +55,7 @@ class Connection:
         self.handler: Handler
         self._link = link
         self._recorder = recorder
-        self._framer = Framer(self._skip)
+        self._framer = Framer()
         self._ids = count(1)
         self._pending: dict[int, tuple[str, OnAnswer]] = {}
         self._failure: Callable[[str], AgentError] | None = None
@@ -160,38 +163,38 @@ class Connection:
         self._listening.cancel()
 
     def _hand_over(self, data: bytes) -> None:
-        handler, recorder = self.handler, self._recorder
         self._unreported += len(data)
-        message = None
+        recorder, lines = self._recorder, []
         try:
-            for message in self._framer.feed(data):
-                if self._failure:
-                    break
-                if recorder:
-                    recorder.note("agent", message)
-                method = message.get("method")
-                if type(method) is not str:
-                    self._answered(message)
-                elif "id" in message:
-                    handler.on_request(message["id"], method, message.get("params"))
-                else:
-                    handler.on_notification(method, message.get("params"))
+            lines = [] if self._failure else self._framer.lines(data)
+            for line in lines if recorder else self.handler.sift(lines):
+                self._dispatch(line)
         except LimitExceeded as excess:
             self._fail(partial(self.broken, what=f"it {excess}"))
-        if message is not None:
+        if lines:
             size, self._unreported = self._unreported, 0
-            handler.on_batch(size)
+            self.handler.on_batch(size)
             if recorder:
                 recorder.flush()
 
-    def _answered(self, message: Json) -> None:
-        id, error = message.get("id"), message.get("error")
-        if type(id) is not int or id not in self._pending:
-            self._skip(to_json(message))
+    def _dispatch(self, line: Line) -> None:
+        if (message := decode(line)) is None:
+            self._skip(line)
             return
-        method, on_answer = self._pending.pop(id)
-        failure = None if error is None else self.witness.answered(method, error)
-        on_answer(message.get("result"), failure)
+        if self._recorder:
+            self._recorder.note("agent", message)
+        id, method = message.get("id"), message.get("method")
+        if type(method) is str and "id" in message:
+            self.handler.on_request(id, method, message.get("params"))
+        elif type(method) is str:
+            self.handler.on_notification(method, message.get("params"))
+        elif type(id) is int and id in self._pending:
+            step, on_answer = self._pending.pop(id)
+            error = message.get("error")
+            failure = None if error is None else self.witness.answered(step, error)
+            on_answer(message.get("result"), failure)
+        else:
+            self._skip(line)
 
     def _send(self, message: Json) -> None:
         if self._link.unsent > MOST_UNSENT:
@@ -217,6 +220,6 @@ class Connection:
         for method, on_answer in pending.values():
             on_answer(None, failure(method))
 
-    def _skip(self, line: bytes) -> None:
-        text = self.witness.secrets.mask(line.decode(errors="replace"))
-        log.debug("line_skipped", agent=self.witness.agent, line=text[:_NOISE_LOGGED])
+    def _skip(self, line: Line) -> None:
+        if text := self.witness.secrets.mask(line.decode(errors="replace")).strip():
+            log.debug("line_skipped", agent=self.witness.agent, line=text[:_NOISE_LOGGED])

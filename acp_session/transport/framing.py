@@ -1,12 +1,11 @@
 """From an agent's bytes to its messages, one a line."""
 
 import re
-from collections.abc import Callable, Iterator
 from typing import Any
 
 from pydantic_core import from_json
 
-from acp_session.protocol.base import Json
+from acp_session.protocol.base import Json, Line
 
 LONGEST_LINE = 64 * 2**20
 DEEPEST_NESTING = 200  # pydantic's parser enforces it
@@ -22,38 +21,36 @@ class LimitExceeded(Exception):
 
 
 class Framer:
-    def __init__(self, on_noise: Callable[[bytes], None]) -> None:
-        self._on_noise = on_noise
+    def __init__(self) -> None:
         self._unfinished = bytearray()
 
-    def feed(self, data: bytes) -> Iterator[Json]:
-        """The messages that `data` completes. At the end of the stream, feed a newline."""
-        lines = data.split(b"\n")
-        if len(self._unfinished) + len(data) > LONGEST_LINE:
-            self._check_length(lines)
-        rest = lines.pop()
-        if lines and self._unfinished:
-            self._unfinished += lines[0]
-            lines[0] = bytes(self._unfinished)
-            self._unfinished.clear()
-        self._unfinished += rest
-        for line in lines:
-            try:
-                message = from_json(line)
-            except ValueError:
-                message = _salvage(line)
-            if type(message) is dict and "jsonrpc" in message:
-                yield message
-            elif line.strip():
-                self._on_noise(line)
-
-    def _check_length(self, lines: list[bytes]) -> None:
-        if max(len(self._unfinished) + len(lines[0]), *map(len, lines)) > LONGEST_LINE:
-            self._unfinished.clear()
+    def lines(self, data: bytes) -> list[Line]:
+        """The lines that `data`, one read, completes. At the end of the stream, feed a newline."""
+        end = data.find(b"\n")
+        if len(self._unfinished) + (len(data) if end < 0 else end) > LONGEST_LINE:
+            self._unfinished = bytearray()
             raise LimitExceeded(f"sent a line longer than {LONGEST_LINE >> 20} MiB")
+        if end < 0:
+            self._unfinished += data
+            return []
+        lines: list[Line] = [*data.split(b"\n")]
+        if self._unfinished:
+            self._unfinished += lines[0]
+            lines[0] = self._unfinished
+        self._unfinished = bytearray(lines.pop())
+        return lines
 
 
-def _salvage(line: bytes) -> Any:
+def decode(line: Line) -> Json | None:
+    """The line's message, or `None` if it is a banner, a log line or other noise."""
+    try:
+        message = from_json(line)
+    except ValueError:
+        message = _salvage(line)
+    return message if type(message) is dict and "jsonrpc" in message else None
+
+
+def _salvage(line: Line) -> Any:
     """Reads a line with terminal escapes before it, or with half a character in it."""
     text = line.decode(errors="replace")
     text = _BEFORE_THE_MESSAGE.sub("", text, count=1)

@@ -11,7 +11,8 @@ import anyio
 
 _FIRST_POLL = 0.001
 _SLOWEST_POLL = 0.1
-_ZOMBIE_SEARCH_AFTER = 0.05
+_POLL_BACKOFF = 1.2
+_ZOMBIE_SEARCH_AFTER = 0.003
 _DEATH_AFTER_SIGKILL = 2
 
 
@@ -54,8 +55,11 @@ class ProcessGroup:
         def is_empty() -> bool:
             if self._leader.poll() is not None:
                 self._signal(0)
-                if not self._empty and anyio.current_time() > search_from:
-                    self._empty = _only_zombies(self._leader.pid)
+                lingers = not self._empty and anyio.current_time() > search_from
+                if lingers and _only_zombies(self._leader.pid):
+                    # A process whose first thread has ended looks dead while the others run.
+                    self._signal(signal.SIGKILL)
+                    self._empty = True
             return self._empty
 
         await _until(is_empty)
@@ -72,14 +76,15 @@ async def _until(condition: Callable[[], bool]) -> None:
     pause = _FIRST_POLL
     while not condition():
         await anyio.sleep(pause)
-        pause = min(pause * 1.5, _SLOWEST_POLL)
+        pause = min(pause * _POLL_BACKOFF, _SLOWEST_POLL)
 
 
 def _only_zombies(group: int) -> bool:
     """In a container with no init, dead orphans are never reaped, and still take signals."""
     states = []
-    for entry in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            if os.getpgid(int(entry.name)) == group:
-                states.append((entry / "stat").read_bytes().rpartition(b")")[2].split()[0])
+    with suppress(FileNotFoundError), os.scandir("/proc") as entries:
+        for entry in entries:
+            with suppress(OSError):
+                if entry.name.isdigit() and os.getpgid(int(entry.name)) == group:
+                    states.append(Path(entry, "stat").read_bytes().rpartition(b")")[2].split()[0])
     return set(states) == {b"Z"}

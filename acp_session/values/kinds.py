@@ -13,7 +13,8 @@ class Kind(Value):
 
     `provider` is the one whose models it runs, and `brand` the word that their names start with.
     With `any_provider`, its model ids are `provider/model`. `variables` are globs of the host's
-    variables that it needs. `settle` is how long, in seconds, its text may trail a turn's result.
+    variables that it needs, and `refused_variables` those that would override a setting behind
+    its own report. `settle` is how long, in seconds, its text may trail a turn's result.
     """
 
     name: str
@@ -22,6 +23,7 @@ class Kind(Value):
     brand: str | None = None
     any_provider: bool = False
     variables: tuple[str, ...] = ()
+    refused_variables: tuple[str, ...] = ()
     full_access_mode: str | None = None
     takes_model: bool = True
     takes_effort: bool = True
@@ -74,6 +76,7 @@ _CLAUDE_CODE = Kind(
         "IS_SANDBOX",
         "NO_BROWSER",
     ),
+    refused_variables=("CLAUDE_CODE_EFFORT_LEVEL",),
     full_access_mode="bypassPermissions",
     settle=0,
     install="npm install -g @agentclientprotocol/claude-agent-acp",

@@ -25,7 +25,9 @@ IMPORTS = {
 
 
 def python(*arguments, env=None):
-    return float(subprocess.check_output([sys.executable, *arguments], env=env))
+    return float(
+        subprocess.check_output([sys.executable, *arguments], env=env, stderr=subprocess.DEVNULL)
+    )
 
 
 def case(name, *arguments):

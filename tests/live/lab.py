@@ -30,13 +30,6 @@ GEMINI_SETTINGS = {
     "general": {"enableAutoUpdate": False},
     "security": {"auth": {"selectedType": "gemini-api-key"}},
 }
-# The mode in which each agent asks before it runs a command.
-ASKING_MODE = {
-    "codex": "read-only",
-    "claude-code": "default",
-    "gemini": "default",
-    "opencode": None,
-}
 
 
 class Lab:
@@ -100,6 +93,9 @@ class Lab:
     def turns(self):
         """The model and effort of each request that was a turn's own."""
         return [(seen["model"], seen["effort"]) for seen in self.provider.seen if seen["turn"]]
+
+    def last_request(self):
+        return json.dumps([seen["body"] for seen in self.provider.seen if seen["turn"]][-1])
 
     def have_the_model_run(self, kind, command, *, asking=True):
         escalation = {"justification": "to test", "sandbox_permissions": "require_escalated"}

@@ -1,0 +1,59 @@
+"""The updates that come by the thousand, validated straight from a line's bytes.
+
+This only saves building the `dict` first. A line that it declines is read in the usual way.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field, TypeAdapter, with_config
+from typing_extensions import TypedDict  # pydantic's own dependency, which it needs on Python 3.11
+
+from acp_session.protocol.base import Line
+from acp_session.protocol.tools import ToolCall, ToolCallUpdate
+from acp_session.protocol.updates import UPDATE_METHOD, AgentMessageChunk, AgentThoughtChunk, Update
+
+_SIGN = f'"{UPDATE_METHOD}"'.encode()
+
+
+@with_config(ConfigDict(extra="ignore"))
+class _Params(TypedDict):
+    sessionId: str
+    update: Annotated[
+        AgentMessageChunk | AgentThoughtChunk | ToolCall | ToolCallUpdate,
+        Field(discriminator="session_update"),
+    ]
+
+
+@with_config(ConfigDict(extra="forbid"))
+class _Notification(TypedDict):
+    jsonrpc: str
+    method: Literal["session/update"]
+    params: _Params
+
+
+@cache
+def validator() -> Callable[[Line], _Notification]:
+    return TypeAdapter(_Notification).validator.validate_json
+
+
+def in_runs(lines: Iterable[Line]) -> Iterator[tuple[str, list[Update]] | Line]:
+    """In order: each run of one session's streamed updates, and each other line as it is."""
+    validate, session_id = validator(), ""
+    run: list[Update] = []
+    for line in lines:
+        try:
+            params = validate(line)["params"] if run or _SIGN in line else None
+        except ValueError:
+            params = None
+        if run and (params is None or params["sessionId"] != session_id):
+            yield session_id, run
+            run = []
+        if params is None:
+            yield line
+        else:
+            session_id = params["sessionId"]
+            run.append(params["update"])
+    if run:
+        yield session_id, run

@@ -1,0 +1,105 @@
+import os
+import signal
+
+import anyio
+import pytest
+
+from acp_session import (
+    AcpSessionError,
+    NegotiationError,
+    SessionStateError,
+    SqliteStore,
+    Starter,
+    StoreError,
+)
+from tests.support import misbehaving as agents
+from tests.support.harness import until
+from tests.support.stores import Unreliable
+
+pytestmark = pytest.mark.anyio
+
+
+async def in_another_task(work, *arguments):
+    results = []
+
+    async def run():
+        results.append(await work(*arguments))
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(run)
+    return results[0]
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0), (1, 0, 2)])
+async def test_sessions_are_started_used_and_closed_in_any_task_and_order(agent, tmp_path, order):
+    async with SqliteStore(tmp_path / "db") as store, Starter(store=store) as starter:
+        sessions = [await in_another_task(starter.start, agent.runtime()) for _ in order]
+        for at in order:
+            assert (await in_another_task(sessions[at].prompt, "ping")).text == "pong"
+            await in_another_task(sessions[at].aclose)
+            assert sessions[at].pid not in agent.survivors()
+        assert len(await store.list_records()) == 3
+
+
+async def test_leaving_the_block_closes_the_rest_and_lets_our_error_through(scripted):
+    agent = scripted()
+    with pytest.raises(KeyError):
+        async with Starter() as starter:
+            await starter.start(agent.runtime())
+            raise KeyError
+    assert (agent.methods[-1], agent.survivors()) == ("session/close", [])
+    with pytest.raises(SessionStateError, match="not running"):
+        await starter.start(agent.runtime())
+
+
+async def test_one_sessions_failure_never_touches_another(agent):
+    async with Starter() as starter:
+        healthy, doomed = [await starter.start(agent.runtime()) for _ in range(2)]
+        with pytest.raises(NegotiationError):
+            await starter.start(agent.runtime(), model="nope")
+        os.kill(doomed.pid, signal.SIGKILL)
+        with pytest.raises(AcpSessionError, match="SIGKILL"):
+            await doomed.prompt("ping")
+        assert (await healthy.prompt("ping")).text == "pong"
+
+
+async def test_a_start_waits_for_a_slot_which_a_close_a_failure_or_a_death_frees(agent):
+    async with Starter(limit=1) as starter:
+        with pytest.raises(NegotiationError):
+            await starter.start(agent.runtime(), model="nope")
+        first = await starter.start(agent.runtime())
+        with anyio.move_on_after(0.2):
+            await starter.start(agent.runtime())
+        assert len(agent.noted("pid")) == 2
+        await first.aclose()
+        os.kill((await starter.start(agent.runtime())).pid, signal.SIGKILL)
+        await starter.start(agent.runtime())
+
+
+async def test_a_cancelled_start_stops_its_agent(scripted):
+    agent = scripted(agents.Hangs, at="session/new")
+    async with Starter() as starter:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(starter.start, agent.runtime())
+            await until(lambda: agent.noted("hanging"))
+            tasks.cancel_scope.cancel()
+        await until(lambda: not agent.survivors())
+
+
+async def test_a_start_that_the_starters_close_overtakes_is_told_so(scripted):
+    agent = scripted(agents.Hangs, at="session/new")
+
+    async def start():
+        with pytest.raises(SessionStateError, match="closed while"):
+            await starter.start(agent.runtime())
+
+    async with anyio.create_task_group() as tasks, Starter() as starter:
+        tasks.start_soon(start)
+        await until(lambda: agent.noted("hanging"))
+
+
+async def test_a_failed_last_save_is_raised_as_the_starter_closes(agent, tmp_path):
+    with pytest.raises(StoreError):
+        async with Unreliable(tmp_path / "db") as store, Starter(store=store) as starter:
+            await starter.start(agent.runtime())
+            store.state = "down"

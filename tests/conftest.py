@@ -1,0 +1,51 @@
+import os
+from itertools import count
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.harness import ScriptedAgent
+from tests.support.scripted import Scripted
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+pytest.register_assert_rewrite("acp_session.testing.store_contract", "tests.support.stores")
+
+
+@pytest.fixture(params=["asyncio", "trio"])
+def anyio_backend(request):
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def own_folders(tmp_path, monkeypatch):
+    """No test reads or writes the user's own store or configuration."""
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    for name in ("ACP_SESSION_STORE", "ACP_SESSION_CONFIG", "ACP_SESSION_SCOPE"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def scripted(tmp_path):
+    """Makes scripted agents. Every test that uses one also checks that no process of it is left."""
+    agents, numbers = [], count()
+
+    def make(behaviour=Scripted, **given):
+        log = tmp_path / f"agent-{os.getpid()}-{next(numbers)}.jsonl"
+        agents.append(ScriptedAgent(log, behaviour, given))
+        return agents[-1]
+
+    yield make
+    assert [pid for agent in agents for pid in agent.survivors()] == []
+
+
+@pytest.fixture
+def agent(scripted):
+    return scripted()

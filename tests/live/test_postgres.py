@@ -1,0 +1,73 @@
+import uuid
+
+import pytest
+
+from acp_session import PostgresStore, StoreError
+from tests.live import postgres
+from tests.support.stores import OurStoreContract, record
+
+pytestmark = [pytest.mark.live, pytest.mark.anyio]
+
+
+def execute(url, sql):
+    import psycopg
+
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(sql)
+        return cursor.fetchall() if cursor.description else None
+
+
+@pytest.fixture(params=["asyncio", "trio"])
+def anyio_backend(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def server():
+    with postgres.running() as url:
+        yield url
+
+
+@pytest.fixture
+def place(server):
+    name = f"test_{uuid.uuid4().hex}"
+    execute(server, f"CREATE DATABASE {name}")
+    return f"{server}/{name}"
+
+
+class TestPostgres(OurStoreContract):
+    pass
+
+
+async def test_a_newer_store_is_refused_and_left_untouched(place):
+    async with PostgresStore(place) as store:
+        await store.list_records()
+    execute(place, "UPDATE acp_session_format SET version = 2")
+    with pytest.raises(StoreError, match="newer release"):
+        await PostgresStore(place).save_record(record("r"))
+    assert execute(place, "SELECT count(*) FROM acp_session_records") == [(0,)]
+
+
+async def test_a_lost_connection_is_opened_again(place):
+    async with PostgresStore(place) as store:
+        await store.save_record(record("r"))
+        others = "datname = current_database() AND pid <> pg_backend_pid()"
+        execute(
+            place, f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE {others}"
+        )
+        assert (await store.find_record("r")).id == "r"
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://me:s3cret@127.0.0.1:{}/db",
+        "host=127.0.0.1 port={} password=s3cret",
+        "postgres//me:s3cret@127.0.0.1:{}",
+    ],
+)
+async def test_an_unreachable_server_is_our_error_without_the_password(url):
+    store = PostgresStore(url.format(postgres.free_port()))
+    with pytest.raises(StoreError) as failure:
+        await store.list_records()
+    assert "s3cret" not in f"{failure.value} {store!r}"

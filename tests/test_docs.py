@@ -1,0 +1,49 @@
+"""Every Python example in the docs runs, with the examples before it on its page."""
+
+import ast
+import inspect
+import re
+
+import anyio
+import pytest
+
+from acp_session.cli.config_file import ConfigFile
+from tests.support.harness import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
+def test_the_python_examples_run(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "example"}
+    for block in blocks(page, "python"):
+        known = set(names)
+        result = eval(compile(block, page.name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names)
+        if inspect.iscoroutine(result):
+            anyio.run(lambda result=result: result)
+        for name in [name for name in names if name.startswith("test_") and name not in known]:
+            anyio.run(names[name])
+        printed = capsys.readouterr().out
+        for promised in re.findall(r"print\(.*\)  # (.*)", block):
+            assert promised in printed
+
+
+def test_the_toml_examples_load(tmp_path):
+    examples = [block for page in PAGES for block in blocks(page, "toml")]
+    assert examples
+    for example in examples:
+        (tmp_path / "example.toml").write_text(example)
+        assert ConfigFile.load(tmp_path / "example.toml").configurations
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -1,0 +1,90 @@
+import ast
+import inspect
+import subprocess
+import sys
+
+import pytest
+
+import acp_session
+from acp_session import protocol, testing
+from tests.support.harness import ROOT
+
+PACKAGE = ROOT / "acp_session"
+# Lowest first. Each imports only from the rows before its own.
+LAYERS = [
+    {"version"},
+    {"values"},
+    {"errors", "log"},
+    {"protocol"},
+    {"negotiation"},
+    {"transport", "store"},
+    {"client"},
+    {"testing"},
+    {"cli", "api"},
+    {"__init__", "__main__"},
+]
+RANK = {layer: rank for rank, row in enumerate(LAYERS) for layer in row}
+
+
+def imports():
+    for path in PACKAGE.rglob("*.py"):
+        layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                prefix = [node.module] if isinstance(node, ast.ImportFrom) else []
+                yield from (
+                    (layer, ".".join([*prefix, alias.name]).split(".")) for alias in node.names
+                )
+
+
+def test_each_layer_imports_only_from_below():
+    for layer, (package, *rest) in imports():
+        if package == "acp_session" and rest[0] != layer:
+            assert RANK[rest[0]] < RANK[layer], (layer, rest)
+            assert (layer, rest[0]) not in [("transport", "negotiation"), ("store", "negotiation")]
+        assert package not in ("click", "rich") or layer == "cli"
+        assert package != "anyio" or RANK[layer] > RANK["negotiation"]
+
+
+def test_the_exports_are_these():
+    assert " ".join(acp_session.__all__) == (
+        "RUNTIME_DEFAULT AcpSessionError Agent AgentError Choices ConfigurationError EffortOffer "
+        "Engine Exact Kind McpServer ModelOffer NegotiationError Offers Policy PostgresStore Reply "
+        "Role RuntimeConfig Session SessionRecord SessionStateError Settings SqliteStore Starter "
+        "Store StoreError SystemPrompt Timeouts Turn TurnError allow_all allow_kinds choices_for "
+        "connect match open_session read_offers refuse_all resolve"
+    )
+    assert (
+        " ".join(testing.__all__)
+        == "ReplayError StandIn StoreContract Transcript demo_offers replay"
+    )
+
+
+@pytest.mark.parametrize(
+    "module", [acp_session, protocol, testing], ids=lambda module: module.__name__
+)
+def test_every_public_name_has_a_docstring_and_is_in_the_reference(module):
+    reference = (ROOT / "docs/reference.md").read_text()
+    for name in module.__all__:
+        value = getattr(module, name)
+        assert f"`{name}" in reference, name
+        if inspect.isclass(value) or inspect.isfunction(value):
+            assert value.__doc__, name
+            for member, method in vars(value).items():
+                if not member.startswith(("_", "test_")) and (
+                    inspect.isfunction(method) or isinstance(method, property)
+                ):
+                    assert method.__doc__, f"{name}.{member}"
+
+
+@pytest.mark.parametrize(
+    ("statement", "unwanted"),
+    [
+        ("from acp_session import open_session", "click rich jsonschema structlog psycopg trio"),
+        ("import acp_session.cli.main", "pydantic anyio rich"),
+    ],
+)
+def test_nothing_is_imported_before_it_is_needed(statement, unwanted):
+    program = f"import sys; {statement}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert set(loaded).isdisjoint(unwanted.split())
