@@ -1,6 +1,7 @@
 """Every Python example in the docs runs, with the examples before it on its page."""
 
 import ast
+import importlib
 import inspect
 import re
 
@@ -22,8 +23,12 @@ def blocks(page, language):
 )
 def test_the_python_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
     names = {"__name__": "example"}
     for block in blocks(page, "python"):
+        if file := re.match(r"# (\w+\.py)\n", block):
+            (tmp_path / file[1]).write_text(block)
+            importlib.invalidate_caches()
         known = set(names)
         result = eval(compile(block, page.name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names)
         if inspect.iscoroutine(result):

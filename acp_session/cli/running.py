@@ -138,6 +138,8 @@ async def _stream(session: Session, prompt: str) -> Reply:
                         flush()
                         say(": ".join(filter(None, ("Notice", update.title, update.description))))
         finally:
-            tasks.cancel_scope.cancel()
-            flush(end_line=True)
+            # If the timer's own write has failed, as on a closed pipe, so would this one.
+            if not tasks.cancel_scope.cancel_called:
+                tasks.cancel_scope.cancel()
+                flush(end_line=True)
     return turn.reply

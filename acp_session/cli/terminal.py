@@ -41,12 +41,13 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[str]], stream: TextIO
     from rich.table import Column, Table
     from rich.text import Text
 
-    # The first column holds what is copied into the next command, so it stays in one piece.
-    columns = [Column(text, overflow="fold", no_wrap=not at) for at, text in enumerate(headings)]
+    # The first column holds what is copied into the next command, so it is the last to wrap.
+    console, columns = _console(stream), [Column(text, overflow="fold") for text in headings]
+    columns[0].no_wrap = max(len(row[0]) for row in cells) <= console.width // 2
     drawn = Table(*columns, box=None, pad_edge=False)
     for row in cells[1:]:
         drawn.add_row(*map(Text, row))
-    _console(stream).print(drawn)
+    console.print(drawn)
 
 
 @contextmanager

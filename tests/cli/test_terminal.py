@@ -36,7 +36,7 @@ def test_on_a_terminal_a_models_name_stays_text_and_tables_fit(configure, script
         )
     )
     shown = on_a_terminal("offers", "scripted", "--refresh", NO_COLOR="1")
-    assert "scripted: starting" in shown
+    assert "scripted: setting the model" in shown
     assert not re.search(r"owned|\x1b\[2J|\x9b|\x1b\[(\d+;)*3\d", shown)
     table = re.sub(r"\x1b\[[0-9;?]*[a-zA-Z]", "", shown).rpartition("\rmodel")[2]
     assert ("<b>[1m]" in table, "[red]low" in table, "effort-11" in table) == (True, True, True)

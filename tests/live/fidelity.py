@@ -13,8 +13,29 @@ from acp_session import AcpSessionError, Exact, connect, read_offers
 from tests.live.lab import open_lab
 
 # Every known difference between the agent's word and the provider's. Any other is a fault.
-MODELS = {}
-EFFORTS = {}
+MODELS = {
+    ("claude-code", "default"): "claude-opus-5-5",
+    ("claude-code", "opus"): "claude-opus-5-5",
+    ("claude-code", "fable"): "claude-fable-5-2",
+    ("claude-code", "sonnet"): "claude-sonnet-5-5",
+    ("claude-code", "haiku"): "claude-haiku-5-5",
+    ("gemini", "auto"): "gemini-3.1-pro-preview-customtools",
+}
+EFFORTS = {
+    ("codex", "ultra"): ("xhigh", "max"),
+    ("codex", "persistent"): ("disabled",),
+    ("claude-code", "default"): ("medium",),
+    ("opencode", "default"): ("medium", None),
+    ("opencode", "high"): ("budget_tokens=16000",),
+    ("opencode", "max"): ("budget_tokens=31999",),
+}
+# OpenCode's variants are the plain model with a field set, which must then be in the request.
+VARIANTS = {
+    "fast": ("service_tier=priority", "speed=fast"),
+    "flex": ("service_tier=flex",),
+    "ultrafast": ("service_tier=ultrafast",),
+    "pro": ("mode=pro",),
+}
 OPENCODE_SPREAD = 20
 
 
@@ -25,14 +46,40 @@ class Tally:
     translations: set = field(default_factory=set)
     faults: list = field(default_factory=list)
 
-    def compare(self, kind, how, record, received):
+    def compare(self, kind, how, record, request):
+        model, effort = record.model.effective.rpartition("/")[2], record.effort.effective
+        got_model, got_effort, variant = received(request)
+        plain, _, suffix = model.rpartition("-")
+        differences = {}
+        if (got_model, variant) != (model, None):
+            known = (got_model, variant) == (MODELS.get((kind, model)), None) or (
+                kind == "opencode" and got_model == plain and variant in VARIANTS.get(suffix, ())
+            )
+            differences[f"model {model} as {got_model}{f' with {variant}' if variant else ''}"] = (
+                known
+            )
+        # Where the record claims no effort, there is nothing to hold it to.
+        if effort not in (None, got_effort):
+            differences[f"effort {effort} as {got_effort}"] = got_effort in EFFORTS.get(
+                (kind, effort), ()
+            )
+
         self.turns += 1
-        model, effort = record.model.effective, record.effort.effective
-        expected = (model.rpartition("/")[2], effort or received[1])
-        if received == expected:
-            self.same += 1
+        if all(differences.values()):
+            self.same += not differences
+            self.translations |= set(differences)
         else:
-            self.faults.append(f"{how}: {model} at {effort} reached the provider as {received}")
+            self.faults.append(f"{how}, {model} at {effort}: {', '.join(differences)}")
+
+
+def received(request):
+    body = request["body"]
+    fields = body | (body.get("reasoning") or {}) | (body.get("thinking") or {})
+    budget = f"budget_tokens={fields['budget_tokens']}" if "budget_tokens" in fields else None
+    variants = [
+        f"{key}={fields[key]}" for key in ("service_tier", "speed", "mode") if fields.get(key)
+    ]
+    return request["model"], request["effort"] or budget, " ".join(variants) or None
 
 
 def cases_of(kind, offers):
@@ -58,14 +105,15 @@ async def check(kind, sample=None):
         except AcpSessionError as error:
             tally.faults.append(f"{how}: {keywords}: {error}")
             return None
-        [received] = set(lab.turns())
-        tally.compare(kind, how, session.record, received)
+        [request] = [seen for seen in lab.provider.seen if seen["turn"]]
+        tally.compare(kind, how, session.record, request)
         return session.record
 
     with open_lab() as lab:
         runtime = lab.runtime(kind)
         cases = cases_of(kind, await read_offers(runtime, cwd=lab.cwd))
         if sample:
+            # Gemini's router retries against our provider, which makes "auto" slow.
             cases = random.Random(1).sample([case for case in cases if case[0] != "auto"], sample)
         async with connect(runtime, cwd=lab.cwd) as agent:
             records = [
