@@ -134,8 +134,10 @@ class Agent:
 
     def _release(self) -> None:
         if not self._stopped.is_set():
-            self._channel.connection.close()
-            self._link.release()
+            try:
+                self._channel.connection.close()
+            finally:
+                self._link.release()
             for conversation in self._conversations:
                 conversation.inbox.closing = True
                 conversation.closed.set()

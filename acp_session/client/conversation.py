@@ -42,7 +42,6 @@ class Conversation:
         self.negotiator = Negotiator(channel, tracker, timeouts)
         self.guard = Guard(self.negotiator, tracker, fail_on_drift)
         self.journal = Journal(order, channel.greeting, tracker, self.inbox)
-        self.cancel_requested = False
         self.closed_by_us = False
         self.closed = anyio.Event()
         self.on_closed: Callable[[Conversation], object] = lambda _: None

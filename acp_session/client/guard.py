@@ -2,9 +2,8 @@
 
 from acp_session.client.negotiator import Negotiator
 from acp_session.client.tracker import Tracker
-from acp_session.errors import SessionStateError
-from acp_session.negotiation.steps import Step
-from acp_session.negotiation.wanted import NAMED_SETTINGS, Wanted
+from acp_session.negotiation.steps import Step, undoing
+from acp_session.negotiation.wanted import Wanted
 from acp_session.values.record import Cause
 
 
@@ -15,7 +14,6 @@ class Guard:
         self._fail_on_drift = fail_on_drift
         # Set while a change is unfinished: what would undo it.
         self._undo: Wanted | None = None
-        self._cannot_undo: str | None = None
 
     async def start(self, session_id: str) -> None:
         await self._negotiator.negotiate(session_id, self._tracker.wanted, self._tracker.steps)
@@ -24,16 +22,13 @@ class Guard:
     async def change(self, session_id: str, wanted: Wanted) -> None:
         """If this fails or is cancelled, `restore` must pass before the next prompt."""
         tracker = self._tracker
-        before = tracker.state.options
-        undo = tracker.held().with_pins(tracker.unpinned([*NAMED_SETTINGS, *wanted.pins]))
+        before, held = tracker.state, tracker.held()
         steps: dict[str, Step] = {}
         try:
             await self._negotiate(session_id, wanted, steps, "configure")
         except BaseException:
             if steps:
-                self._undo = undo
-                unknown = (name for name in steps if name in before and not undo.pin(name).target)
-                self._cannot_undo = next(unknown, None)
+                self._undo = held.with_pins(undoing(steps, before, tracker.state, held))
             raise
         tracker.wanted, tracker.steps = wanted, steps
 
@@ -41,8 +36,6 @@ class Guard:
         """Puts back what an unfinished change or drift has moved, if anything."""
         tracker = self._tracker
         tracker.reroute(None)
-        if self._cannot_undo:
-            raise SessionStateError(f"The earlier {self._cannot_undo} was never reported.")
         if self._undo is None and after_drift and self._fail_on_drift and tracker.drift():
             self._undo = tracker.held()
         if self._undo:

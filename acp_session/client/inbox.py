@@ -24,8 +24,10 @@ from acp_session.protocol.updates import (
     AgentMessageChunk,
     ConfigOptionUpdate,
     CurrentModeUpdate,
+    RawUpdate,
     Update,
     UsageUpdate,
+    salvage_tool_call,
 )
 from acp_session.values.reply import Cost
 from acp_session.values.runtime import Timeouts
@@ -50,19 +52,18 @@ class Inbox:
         self.tools = OpenTools()
         self.usage_models: dict[str, None] = {}
         self.closing = False
+        self.abandoned_a_turn = False
         # What went wrong between turns, for the next prompt or the close to raise.
         self.failure: Exception | None = None
         self.permissions = Permissions(channel, policy, self._permission_answered, self.fail)
-        self.listener = on_update and Listener(on_update, self.new_mailbox(channel), self.fail)
+        self.listener = on_update and Listener(
+            on_update, Mailbox(channel.connection.resume), self.fail
+        )
         self._channel = channel
         self._tracker = tracker
         self._timeouts = timeouts
         self._fail_on_drift = fail_on_drift
         self._mailboxes = [self.listener.mailbox] if self.listener else []
-
-    @staticmethod
-    def new_mailbox(channel: Channel) -> Mailbox:
-        return Mailbox(channel.connection.resume)
 
     @property
     def behind(self) -> bool:
@@ -90,12 +91,13 @@ class Inbox:
         self._channel.connection.request(call, on_answer)
         self.turn = turn
         self.tools.start_turn()
-        if turn.mailbox:
-            self._mailboxes.append(turn.mailbox)
+        listening = self.listener.mailbox if self.listener else None
+        self._mailboxes = [mailbox for mailbox in (listening, turn.mailbox) if mailbox]
 
     def end(self, turn: Progress) -> None:
         if turn is self.turn:
             self.turn, turn.over, turn.left_open = None, True, self.tools.left_open()
+            self.abandoned_a_turn |= not turn.answered
             self.stop_filling(turn.mailbox)
             turn.changed.fire()
 
@@ -121,13 +123,13 @@ class Inbox:
             self.failure = self.failure or error
 
     def receive(self, updates: list[Update]) -> None:
-        turn = self.turn
+        text = self.turn.text if self.turn else None
         for update in updates:
             if type(update) is AgentMessageChunk:
-                if turn and update.message_id != turn.message_id:
-                    turn.start_message(update.message_id)
-                if turn and type(content := update.content) is TextBlock:
-                    turn.text.write(content.text)
+                if text and update.message_id != text.message_id:
+                    text.start_message(update.message_id)
+                if text and type(content := update.content) is TextBlock:
+                    text.buffer.write(content.text)
             elif type(update) is ToolCallUpdate or type(update) is ToolCall:
                 self.tools.note(update)
             else:
@@ -145,7 +147,7 @@ class Inbox:
             self.listener.changed.fire()
         if turn := self.turn:
             turn.heard_at = anyio.current_time()
-            if turn.text.tell() > LONGEST_REPLY and not turn.failure:
+            if turn.text.buffer.tell() > LONGEST_REPLY and not turn.failure:
                 what = f"its answer passed {LONGEST_REPLY:,} characters"
                 self.fail(self._channel.connection.broken("session/prompt", what))
             if turn.heard_at >= turn.settled_at:
@@ -154,7 +156,7 @@ class Inbox:
                 turn.changed.fire()
 
     def ask_permission(self, id: Any, request: PermissionRequest) -> None:
-        if self.closing or (self.turn and self.turn.cancelled):
+        if self.closing or self.abandoned_a_turn or (self.turn and self.turn.cancelled):
             self._channel.connection.respond(id, outcome(None))
         else:
             self.permissions.ask(id, self.tools.complete(request))
@@ -172,6 +174,8 @@ class Inbox:
             self._check_drift()
         elif type(update) is CurrentModeUpdate:
             tracker.report_mode(update.current_mode_id)
+        elif type(update) is RawUpdate and (call := salvage_tool_call(update)):
+            self.tools.note(call)
         elif tracker.cause and (model := quirks.rerouted_to(update)):
             tracker.reroute(model)
             self._check_drift()

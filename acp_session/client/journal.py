@@ -30,7 +30,7 @@ class Journal:
 
     def record(self) -> SessionRecord:
         order, tracker = self._order, self._tracker
-        wanted, earlier = tracker.wanted, order.resume
+        wanted, earlier, options = tracker.wanted, order.resume, tracker.passed_options()
         digest = order.system_prompt.digest() if order.system_prompt else None
         return SessionRecord(
             id=self.id,
@@ -48,7 +48,8 @@ class Journal:
             model=tracker.setting("model"),
             effort=tracker.setting("effort"),
             mode=tracker.setting("mode"),
-            options=tracker.passed_options(),
+            options=options,
+            option_sources={id: wanted.pin(id).source for id in options},
             system_prompt_digest=earlier.system_prompt_digest if earlier else digest,
             changes=tuple(tracker.changes),
             usage_models=tuple(self._inbox.usage_models),

@@ -11,6 +11,7 @@ from acp_session.client.tracker import Tracker
 from acp_session.errors import StoreError
 from acp_session.store.base import Store
 from acp_session.values.record import SessionRecord
+from acp_session.values.secrets import Secrets
 
 _Result = TypeVar("_Result")
 
@@ -23,7 +24,8 @@ async def from_store(call: Awaitable[_Result], timeout: float | None) -> _Result
     except StoreError:
         raise
     except Exception as error:
-        raise StoreError(f"The store failed with {type(error).__name__}: {error}") from error
+        said = Secrets().mask(f"{type(error).__name__}: {error}")
+        raise StoreError(f"The store failed with {said}") from error
     raise StoreError(f"The store did not answer in {timeout:g} s.")
 
 
@@ -47,9 +49,9 @@ class Keeper:
                 log.warning("store_failed", error=type(error.__cause__ or error).__name__)
 
     async def _write(self, record: SessionRecord | None) -> None:
+        if record:
+            await self._store.save_record(record)
         sightings, wanted = self._tracker.sightings, self._tracker.wanted
         if wanted.configuration and (seen_at := sightings.seen_at) != self._taught_at:
             await self._store.learn(sightings.offers(wanted))
             self._taught_at = seen_at
-        if record:
-            await self._store.save_record(record)

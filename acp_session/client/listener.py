@@ -6,7 +6,7 @@ from inspect import isawaitable
 import anyio
 
 from acp_session.client.mailbox import Mailbox
-from acp_session.client.tasks import Signal
+from acp_session.client.tasks import Signal, failure_of_callback
 from acp_session.protocol.updates import Update
 
 OnUpdate = Callable[[Update], Awaitable[object] | object]
@@ -59,5 +59,5 @@ class Listener:
                 result = self._on_update(update)
                 if result is not None and isawaitable(result):
                     await result
-            except Exception as error:
-                self._on_error(error)
+            except BaseException as error:
+                self._on_error(failure_of_callback(error))

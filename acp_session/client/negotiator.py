@@ -1,5 +1,6 @@
 """Carries out a negotiation's steps. One path serves new, resumed and reconfigured sessions."""
 
+from collections.abc import Callable
 from typing import Any
 
 import anyio
@@ -26,16 +27,19 @@ class Negotiator:
 
     async def negotiate(self, session_id: str, wanted: Wanted, steps: dict[str, Step]) -> None:
         """Sets each pin and checks it, adding to `steps` as it sends. Raises if any fails."""
+        tracker = self._tracker
         for pin in in_order(wanted):
             self._channel.announce(f"setting the {pin.setting}")
-            steps[pin.setting] = step = next_step(pin, self._tracker.state, wanted)
+            if pin.setting not in tracker.state.options and pin.matched_by is None:
+                await self._briefly_until(lambda: tracker.state.listed)
+            steps[pin.setting] = step = next_step(pin, tracker.state, wanted)
             try:
                 await self._set(session_id, step)
             except AgentAnswerError as error:
                 why = error.args[0].partition(": ")[2]
-                raise failures.refused(pin, step.value, why, self._tracker.state, wanted) from error
+                raise failures.refused(pin, step.value, why, tracker.state, wanted) from error
             # After every step, so that an effort is never matched against the wrong model's list.
-            check(steps.values(), self._tracker.state, wanted)
+            check(steps.values(), tracker.state, wanted)
 
     async def _set(self, session_id: str, step: Step) -> None:
         tracker, setting = self._tracker, step.pin.setting
@@ -46,6 +50,7 @@ class Negotiator:
 
         def read(result: Any) -> bool:
             report = read_report(result)
+            tracker.effort_is_doubted &= setting != "effort"
             tracker.report(report)
             if step.option.id is None and not was_reported():
                 # The old methods never answer with a list, so none is waited for.
@@ -56,11 +61,16 @@ class Negotiator:
         if await self._channel.connection.call(call, read, self._timeouts.request, "request"):
             return
 
-        deadline = deadline_after(LATE_OPTIONS_WAIT)
-        while anyio.current_time() < deadline:
-            if was_reported() and tracker.state.current(setting) == step.value:
-                return
-            await tracker.changed.wait(deadline)
+        await self._briefly_until(
+            lambda: was_reported() and tracker.state.current(setting) == step.value
+        )
         self._channel.connection.check(call.method)
         if not was_reported():
             tracker.acknowledge(step)
+
+    async def _briefly_until(self, reported: Callable[[], bool]) -> None:
+        """Some agents answer without the options, and send them in an update."""
+        deadline = deadline_after(LATE_OPTIONS_WAIT)
+        while not reported() and anyio.current_time() < deadline:
+            await self._tracker.changed.wait(deadline)
+        self._channel.connection.catch_up()

@@ -8,6 +8,7 @@ import anyio
 
 from acp_session.client.channel import Channel
 from acp_session.client.policies import Policy, Rule, option_for
+from acp_session.client.tasks import failure_of_callback
 from acp_session.protocol.permissions import PermissionOption, PermissionRequest, outcome
 from acp_session.transport.framing import LimitExceeded
 
@@ -79,8 +80,8 @@ class Permissions:
             try:
                 if deciding in self.open:
                     option = option_for(await self._policy(request), request)
-            except Exception as error:
-                option, failure = request.once(allow=False), error
+            except BaseException as error:
+                option, failure = request.once(allow=False), failure_of_callback(error)
         if deciding in self.open:
             self._answer(self.open.pop(deciding), request, option)
         if failure:

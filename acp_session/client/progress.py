@@ -1,6 +1,5 @@
 """A turn as the reader sees it: what has arrived, and whether it is over."""
 
-from io import StringIO
 from math import inf
 from typing import Any
 
@@ -9,6 +8,7 @@ import anyio
 from acp_session.client.channel import Channel
 from acp_session.client.mailbox import Mailbox
 from acp_session.client.tasks import Signal, deadline_after
+from acp_session.client.text import ReplyText
 from acp_session.errors import AgentError
 from acp_session.protocol.answers import Ending, read_ending
 from acp_session.protocol.requests import Call
@@ -28,12 +28,11 @@ class Progress:
         call: Call,
         mailbox: Mailbox | None,
         settle: float,
-        earlier_message_id: str | int | None,
+        text: ReplyText,
     ) -> None:
         self.mailbox = mailbox
         self.changed = Signal()
-        self.text = StringIO(newline="")
-        self.message_id: str | int | None = None
+        self.text = text
         self.cost: Cost | None = None
         self.refused: list[ToolSummary] = []
         self.left_open: tuple[ToolSummary, ...] = ()
@@ -51,15 +50,6 @@ class Progress:
         self._channel = channel
         self._call = call
         self._settle = settle
-        self._earlier_message_id = earlier_message_id
-
-    def start_message(self, message_id: str | int | None) -> None:
-        """Text under the last turn's message id, if a new message follows it, was that turn's."""
-        if self.message_id is not None and message_id is not None:
-            if self.message_id == self._earlier_message_id:
-                self.text = StringIO(newline="")
-            self._earlier_message_id = None
-        self.message_id = message_id
 
     def answer(self, result: Any, error: AgentError | None) -> None:
         if self.over:
@@ -83,7 +73,7 @@ class Progress:
             cancelled_by = "refused_permission" if self.refused else "agent"
         return Reply.model_validate(
             {
-                "text": self.text.getvalue(),
+                "text": self.text.whole(),
                 "stop_reason": stop_reason,
                 "cancelled_by": cancelled_by,
                 "usage": self.ending.usage if self.ending else None,

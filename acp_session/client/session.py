@@ -9,8 +9,10 @@ from pydantic import ValidationError
 
 import acp_session.log as log
 from acp_session.client.conversation import Conversation
+from acp_session.client.mailbox import Mailbox
 from acp_session.client.progress import Progress
 from acp_session.client.tasks import deadline_after
+from acp_session.client.text import MessageId, ReplyText
 from acp_session.client.turn import Turn
 from acp_session.client.verdict import error_for, problem_of
 from acp_session.errors import (
@@ -29,6 +31,8 @@ from acp_session.values.record import SessionRecord
 from acp_session.values.reply import Reply
 from acp_session.values.roles import Exact
 
+_SPENT = "The session takes no more prompts"
+
 
 class Session:
     """An open session. Any task may use it, one turn at a time."""
@@ -39,8 +43,9 @@ class Session:
         self._inbox = conversation.inbox
         self._tracker = conversation.tracker
         self._busy = False
-        self._spent: str | None = None
-        self._last_message_id: str | int | None = None
+        self._unrestored = False
+        self._cancel_requested = False
+        self._last_message_ids: list[MessageId] = []
 
     def __repr__(self) -> str:
         return f"<Session {self.id} on {self._channel.witness.agent}>"
@@ -85,7 +90,7 @@ class Session:
 
     async def cancel(self) -> None:
         """Asks the agent to end the running turn, if there is one. It does not wait for that."""
-        self._conversation.cancel_requested = True
+        self._cancel_requested = True
         self._inbox.cancel()
 
     async def configure(
@@ -118,8 +123,10 @@ class Session:
         if self._conversation.closed_by_us:
             raise SessionStateError("The session is closed.")
         self._channel.connection.check(step)
-        if self._spent:
-            raise SessionStateError(f"The session takes no more prompts: {self._spent}.")
+        if self._inbox.abandoned_a_turn:
+            raise SessionStateError(f"{_SPENT}: the agent did not end a turn that was cancelled.")
+        if self._unrestored:
+            raise SessionStateError(f"{_SPENT}: its checked settings could not be restored.")
         if self._busy:
             raise SessionStateError("The session is busy with a turn, or with configure().")
         self._busy = True
@@ -132,7 +139,7 @@ class Session:
         try:
             await self._conversation.guard.restore(self.id, after_drift=after_drift)
         except AcpSessionError as error:
-            self._spent = "its checked settings could not be restored"
+            self._unrestored = True
             self._conversation.add_context(error, self._tracker.wanted)
             raise
 
@@ -146,29 +153,26 @@ class Session:
         timeouts = self._conversation.timeouts
         may_sign_in = True
 
-        async def conclude(progress: Progress) -> Reply | Progress:
+        async def after_sign_in(progress: Progress) -> Progress | None:
             nonlocal may_sign_in
             asks = isinstance(progress.error, SignInRequiredError) and not progress.cancelled
-            if asks and may_sign_in and await self._channel.sign_in(timeouts):
-                may_sign_in = False
-                return await self._begin(call, streamed)
-            return await self._conclude(progress)
+            if not (asks and may_sign_in):
+                return None
+            may_sign_in = False
+            signed_in = await self._channel.sign_in(timeouts)
+            return await self._begin(call, streamed) if signed_in else None
 
         with self._exclusively(call.method):
-            self._conversation.cancel_requested = False
-            progress = await self._begin(call, streamed)
-            turn = Turn(progress, self._inbox, self._channel.witness, timeouts, conclude)
+            self._cancel_requested = False
+            progress, connection = await self._begin(call, streamed), self._channel.connection
+            turn = Turn(progress, self._inbox, connection, timeouts, after_sign_in, self._conclude)
             try:
                 yield turn
             except BaseException:
                 with suppress(Exception):
-                    await turn._leave()
+                    await turn._leave(in_a_hurry=True)
                 raise
-            else:
-                await turn._leave()
-            finally:
-                if not turn._progress.answered:
-                    self._spent = "the agent did not end a turn that was cancelled"
+            await turn._leave(in_a_hurry=False)
 
     async def _begin(self, call: Call, streamed: bool) -> Progress:
         await anyio.lowlevel.checkpoint_if_cancelled()
@@ -182,28 +186,29 @@ class Session:
         settle = self._conversation.settle
         if quirks.may_report_late(call.params):
             settle = max(settle, DEFAULT_SETTLE)
-        mailbox = self._inbox.new_mailbox(self._channel) if streamed else None
-        progress = Progress(self._channel, call, mailbox, settle, self._last_message_id)
+        mailbox = Mailbox(self._channel.connection.resume) if streamed else None
+        progress = Progress(self._channel, call, mailbox, settle, ReplyText(self._last_message_ids))
         progress.limit_at = deadline_after(self._conversation.timeouts.turn)
         self._inbox.begin(call, progress)
-        if self._conversation.cancel_requested:
+        if self._cancel_requested:  # while the settings were being restored
             self._inbox.cancel()
         return progress
 
     async def _conclude(self, progress: Progress) -> Reply:
         witness, reply = self._channel.witness, progress.reply()
-        self._last_message_id = progress.message_id
-        if listener := self._inbox.listener:
-            with anyio.CancelScope(deadline=progress.limit_at) as waiting:
-                await listener.caught_up()
-            if waiting.cancelled_caught and not progress.failure:
-                progress.failure = TimeoutError(
-                    "on_update was still busy when Timeouts.turn ran out."
-                )
+        self._last_message_ids = progress.text.ids()
+        with anyio.CancelScope(deadline=progress.limit_at) as listening:
+            if self._inbox.listener:
+                await self._inbox.listener.caught_up()
         await self._conversation.save()
         problem = problem_of(progress, witness)
+        if listening.cancelled_caught:
+            problem = problem or "on_update was still busy when Timeouts.turn ran out."
         log.info("turn_ended", session=self.id, stop_reason=reply.stop_reason, failed=bool(problem))
         if problem:
+            if type(self._inbox.failure) is type(problem):
+                # `on_update` failed again on the turn's later updates. Once says it.
+                self._inbox.failure = None
             raise error_for(problem, reply, self.record, self._tracker, witness)
         self._conversation.raise_failure()
         return reply

@@ -54,3 +54,16 @@ class Signal:
 
 def deadline_after(seconds: float | None) -> float:
     return inf if seconds is None else anyio.current_time() + seconds
+
+
+def failure_of_callback(error: BaseException) -> Exception:
+    """What a turn raises for a callback's error. Re-raises our own cancellation, and Ctrl-C."""
+    if isinstance(error, Exception):
+        return error
+    is_ours = anyio.current_effective_deadline() == -inf
+    if is_ours or not isinstance(error, anyio.get_cancelled_exc_class()):
+        raise error
+    # On asyncio, awaiting a cancelled future raises this, which would end all the agent's tasks.
+    failure = RuntimeError("A callback awaited something that was cancelled.")
+    failure.__cause__ = error
+    return failure

@@ -1,6 +1,5 @@
 """Follows a session's settings in wire order, for its whole life."""
 
-from collections.abc import Iterable
 from datetime import UTC, datetime
 
 import acp_session.log as log
@@ -8,10 +7,9 @@ from acp_session.client.tasks import Signal
 from acp_session.negotiation.learning import Sightings
 from acp_session.negotiation.state import State
 from acp_session.negotiation.steps import Step
-from acp_session.negotiation.wanted import NAMED_SETTINGS, Pin, Wanted
+from acp_session.negotiation.wanted import NAMED_SETTINGS, Wanted
 from acp_session.protocol.options import Report
 from acp_session.values.record import Cause, Change, Setting
-from acp_session.values.roles import Exact
 
 
 class Tracker:
@@ -25,10 +23,12 @@ class Tracker:
         self.changes: list[Change] = []
         self.sightings = Sightings()
         self.changed = Signal()
+        self.effort_is_doubted = False
         self._rerouted_to: str | None = None
 
     def report(self, report: Report) -> None:
-        self._move(self.state.after(report))
+        state = self.state.after(report)
+        self._move(state.doubting_effort() if self.effort_is_doubted else state)
         self.sightings.note(report, self.state)
 
     def report_mode(self, mode: str) -> None:
@@ -38,6 +38,8 @@ class Tracker:
         self._move(self.state.acknowledging(step.pin.setting, step.option, step.value))
 
     def doubt_effort(self) -> None:
+        """Until we set it ourselves, what the agent reports of the effort is not believed."""
+        self.effort_is_doubted = True
         self._move(self.state.doubting_effort())
 
     def reroute(self, model: str | None) -> None:
@@ -60,14 +62,6 @@ class Tracker:
         return self.wanted.with_pins(
             step.held(mode if setting == "mode" else None) for setting, step in self.steps.items()
         )
-
-    def unpinned(self, settings: Iterable[str]) -> list[Pin]:
-        """Pins that would put settings that have none back to where they are now."""
-        return [
-            Pin(setting=setting, requested=value, target=Exact(value))
-            for setting in settings
-            if setting not in self.steps and (value := self.state.current(setting)) is not None
-        ]
 
     def setting(self, name: str) -> Setting:
         pin, step, option = (

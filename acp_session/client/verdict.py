@@ -2,7 +2,13 @@
 
 from acp_session.client.progress import Drifted, Progress
 from acp_session.client.tracker import Tracker
-from acp_session.errors import AgentError, SignInRequiredError, TurnError
+from acp_session.errors import (
+    AgentError,
+    AgentExitedError,
+    ProtocolError,
+    SignInRequiredError,
+    TurnError,
+)
 from acp_session.transport.witness import LONGEST_QUOTE, Witness
 from acp_session.values.record import SessionRecord
 from acp_session.values.reply import Reply
@@ -13,11 +19,11 @@ def problem_of(turn: Progress, witness: Witness) -> Exception | str | None:
     if turn.failure:
         return turn.failure
     if turn.cancelled:
-        # After our cancel an error answer means "cancelled", but an exit is still an exit.
-        return turn.error if turn.error and turn.error.kind == "exited" else None
+        # After our cancel an error answer means "cancelled", but a lost agent is still lost.
+        return turn.error if isinstance(turn.error, AgentExitedError | ProtocolError) else None
     if turn.error or not turn.marked_failed:
         return turn.error
-    said = witness.secrets.mask(turn.text.getvalue()).strip()[-LONGEST_QUOTE:]
+    said = witness.secrets.mask(turn.text.whole()).strip()[-LONGEST_QUOTE:]
     return f"{witness.agent} reported a system error: {said or 'it gave no reason'}"
 
 

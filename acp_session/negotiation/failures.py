@@ -88,8 +88,10 @@ def _asked(pin: Pin) -> str:
 
 
 def _on_model(pin: Pin, state: State) -> str:
-    model = state.current("model")
-    return f" on {model}" if model and pin.setting == "effort" else ""
+    model = state.options.get("model")
+    if pin.setting != "effort" or model is None or model.current is None:
+        return ""
+    return " in its last list" if model.acknowledged else f" on {model.current}"
 
 
 def _offered(pin: Pin, state: State) -> tuple[str, ...]:

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from acp_session.errors import ConfigurationError
 from acp_session.negotiation.matching import fold
 from acp_session.negotiation.providers import fit_to_kind
-from acp_session.negotiation.resuming import earlier_pin
+from acp_session.negotiation.resuming import earlier_option_pins, earlier_pin
 from acp_session.negotiation.runtimes import configuration_of, kind_of, name_of
 from acp_session.negotiation.wanted import NAMED_SETTINGS, Pin, Wanted
 from acp_session.protocol.options import spell
-from acp_session.values.kinds import Kind
+from acp_session.values.kinds import Kind, canonical
 from acp_session.values.record import SessionRecord, Source
 from acp_session.values.roles import RUNTIME_DEFAULT, Engine, Exact, Role, text_of
 from acp_session.values.runtime import Runtime, RuntimeConfig
@@ -40,7 +40,7 @@ def resolve(
         any_provider=config.any_provider,
         role=role.name if role else resume.role if resume else None,
     )
-    by_role = role.settings.get(kind.name) if role and kind else None
+    by_role = role.settings.get(canonical(kind.name)) if role and kind else None
     engine = _followed(inherited, config, kind)
     layers: dict[Source, dict[str, Asked]] = {
         "call": {"model": model, "effort": effort, "mode": mode},
@@ -57,10 +57,11 @@ def resolve(
             earlier = _keep_inherited_pair(pins, earlier, layers)
         if pin := _first(setting, layers, earlier):
             pins.append(fit_to_kind(pin, wanted))
+    # Of two pins for one option, the later wins.
+    earlier_options = earlier_option_pins(resume) if resume else []
+    pins += [pin for pin in earlier_options if pin.source != "call"]
     pins += _option_pins(config.options, "configuration")
-    if resume:
-        for pin in _option_pins(resume.options, "runtime_default"):
-            pins.append(pin.model_copy(update={"matched_by": "id", "option_id": pin.setting}))
+    pins += [pin for pin in earlier_options if pin.source == "call"]
     return wanted.with_pins([*pins, *_option_pins(options or {}, "call")])
 
 
@@ -82,7 +83,7 @@ def resolve_change(
 def _check_kind(kind: Kind | None, role: Role | None, resume: SessionRecord | None) -> None:
     name = kind.name if kind else None
     unknown = "an agent of no known kind"
-    if role and role.requires_kind not in (None, name):
+    if role and role.requires_kind not in (None, name and canonical(name)):
         raise ConfigurationError(
             f'Role "{role.name}" requires {role.requires_kind}, and this is {name or unknown}.'
         )
@@ -127,6 +128,8 @@ def _first(setting: str, layers: dict[Source, dict[str, Asked]], earlier: Pin | 
 
 
 def _repeats(pin: Pin, earlier: Pin) -> bool:
+    if earlier.matched_by is None:
+        return False
     if pin.setting == "mode":
         # The earlier pin follows the agent's own changes, which a mode given now must override.
         return False

@@ -4,6 +4,7 @@ from pathlib import PurePosixPath
 
 from acp_session.errors import ConfigurationError
 from acp_session.negotiation.wanted import Pin
+from acp_session.protocol.options import spell
 from acp_session.values.context import SystemPrompt
 from acp_session.values.record import SessionRecord, Setting
 from acp_session.values.roles import RUNTIME_DEFAULT, Exact
@@ -20,16 +21,31 @@ def earlier_pin(record: SessionRecord, setting: str, role: str | None) -> Pin | 
         id = earlier.effective
     if id is None and earlier.requested is None:
         return None
-    # A request that was never passed (the start failed first) is matched afresh, not dropped.
-    unsent = None if earlier.requested == RUNTIME_DEFAULT else earlier.requested
+    # A request that was never passed, because the start failed first, is not dropped.
+    target = id or (None if earlier.requested == RUNTIME_DEFAULT else earlier.requested)
     return Pin(
         setting=setting,
         requested=earlier.requested,
         source=earlier.source,
-        target=unsent if id is None else Exact(id),
+        target=None if target is None else Exact(target),
         matched_by=None if id is None else earlier.matched_by or "id",
         option_id=earlier.option_id,
     )
+
+
+def earlier_option_pins(record: SessionRecord) -> list[Pin]:
+    return [
+        Pin(
+            setting=id,
+            requested=spell(value),
+            source=record.option_sources.get(id, "call"),
+            target=Exact(spell(value)),
+            boolean=isinstance(value, bool),
+            matched_by="id",
+            option_id=id,
+        )
+        for id, value in record.options.items()
+    ]
 
 
 def check_unchanged(record: SessionRecord, cwd: str, system_prompt: SystemPrompt | None) -> None:

@@ -1,6 +1,6 @@
 """The next thing to set, given what is wanted and what the agent offers now; and the check."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from acp_session.negotiation import failures
@@ -68,6 +68,19 @@ def check(steps: Iterable[Step], state: State, wanted: Wanted) -> None:
         if step.option.current is None and step.value not in option.values:
             # It was sent before any list had come, and some agents accept any id.
             raise failures.unmatched(step.pin, (), state, wanted)
+
+
+def undoing(sent: Collection[str], before: State, now: State, held: Wanted) -> list[Pin]:
+    """Pins that put back the unpinned settings that a failed change has moved, or may have.
+
+    One whose earlier value is unknown gets a pin that cannot match, so that restoring fails.
+    """
+    return [
+        Pin(setting=setting, requested=option.current, target=Exact(option.current or ""))
+        for setting, option in before.options.items()
+        if held.pin(setting).target is None
+        and (setting in sent or option.current not in (None, now.current(setting)))
+    ]
 
 
 def _as_before(pin: Pin, value: str) -> Option | None:

@@ -27,7 +27,7 @@ def rerouted_to(update: Update) -> str | None:
     """Codex can move a turn to another model without changing its options."""
     if type(update) is Notice and update.title == "Model rerouted":
         found = _REROUTE_NOTICE.search(update.description or "")
-        return found[1].rstrip(".") if found else "another model"
+        return found[1].rstrip(".") if found else "(not named)"
     if type(update) is AgentThoughtChunk and (found := _REROUTE_THOUGHT.match(update.text)):
         return found[1]
     return None

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, get_args
 
-from acp_session.protocol.base import Wire, dig
+from acp_session.protocol.base import Wire, dig, text_or_none
 from acp_session.protocol.content import ContentBlock, TextBlock
 from acp_session.protocol.tools import ToolCall, ToolCallUpdate
 
@@ -152,3 +152,14 @@ def read_update(params: Any) -> tuple[str, Update] | None:
         update = RawUpdate.model_validate(raw)
     session_id = params.get("sessionId")
     return (session_id, update) if type(session_id) is str else None
+
+
+def salvage_tool_call(update: RawUpdate) -> ToolCall | ToolCallUpdate | None:
+    """What can be read of a malformed tool call, whose start and end must still be known."""
+    raw = update.model_dump()
+    fields = {key: text_or_none(raw.get(key)) for key in ("toolCallId", "title", "kind", "status")}
+    if fields["toolCallId"] is not None:
+        for cls in (ToolCall, ToolCallUpdate):
+            if update.session_update == cls.model_fields["session_update"].default:
+                return cls.model_validate(fields | {"rawInput": raw.get("rawInput")})
+    return None

@@ -1,5 +1,6 @@
 """A store that starters on several hosts share."""
 
+from collections.abc import Callable
 from typing import Any
 
 from acp_session.errors import StoreError
@@ -28,25 +29,25 @@ class _Postgres(Database):
     )
 
     def __init__(self, url: str) -> None:
-        self._url = url
         self._secrets = Secrets()
         self._secrets.learn_arguments([url])
-        super().__init__(self._secrets.mask(url))
         try:
             import psycopg
+
+            settings = psycopg.conninfo.conninfo_to_dict(url)
         except ImportError:
-            raise self.unusable(
-                "psycopg is missing. Install acp-session's extra [postgres]"
-            ) from None
+            raise StoreError("PostgresStore needs acp-session's extra [postgres].") from None
+        except psycopg.Error:
+            # The error would quote the URL, whose password cannot be found and masked.
+            raise StoreError("The store's URL is not like postgresql://user@host/db.") from None
+        super().__init__(self._secrets.mask(url))
         self.failure = psycopg.Error
+        self._connect: Callable[..., Any] = psycopg.connect
+        self._settings = {"connect_timeout": _CONNECT_TIMEOUT} | settings
 
     def connect(self) -> Any:
-        import psycopg
-
-        settings: dict[str, Any] = {"connect_timeout": _CONNECT_TIMEOUT}
-        settings |= psycopg.conninfo.conninfo_to_dict(self._url)
         # No prepared statements: they break behind a pooler in transaction mode.
-        return psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
+        return self._connect(autocommit=True, prepare_threshold=None, **self._settings)
 
     def has_store(self) -> bool:
         sql = "SELECT 1 FROM pg_tables WHERE tablename = ? AND schemaname = current_schema()"

@@ -14,7 +14,7 @@ from pydantic_core import PydanticSerializationError, to_json
 
 import acp_session.log as log
 from acp_session.errors import AgentError, ConfigurationError, ProtocolError
-from acp_session.protocol.base import Json, Line
+from acp_session.protocol.base import Json, Line, dig
 from acp_session.protocol.requests import Call
 from acp_session.transport.framing import Framer, LimitExceeded, decode
 from acp_session.transport.link import Link
@@ -25,6 +25,7 @@ METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
 MOST_UNSENT = 256 * 2**20
 
+_UNREADABLE = (-32700, -32600)
 _EXIT_AFTER_EOF = 0.5
 # A pipe holds at most 1 MiB, so more than this is being written as we read.
 _READS_TO_CATCH_UP = 16
@@ -101,6 +102,9 @@ class Connection:
                 await done.wait()
         finally:
             self.waiting -= 1
+        if not outcome:
+            # If the loop was blocked past the deadline, the answer may have come in time.
+            self.catch_up()
         if not outcome:
             what = f"no answer to {call.method} in {timeout:g} s"
             raise self.witness.timed_out(call.method, what, limit)
@@ -184,6 +188,9 @@ class Connection:
         if self._recorder:
             self._recorder.note("agent", message)
         id, method = message.get("id"), message.get("method")
+        if id is None and len(self._pending) == 1 and dig(message, "error", "code") in _UNREADABLE:
+            # An agent that could not read a request does not know its id.
+            [id] = self._pending
         if type(method) is str and "id" in message:
             self.handler.on_request(id, method, message.get("params"))
         elif type(method) is str:

@@ -52,7 +52,8 @@ def decode(line: Line) -> Json | None:
 
 def _salvage(line: Line) -> Any:
     """Reads a line with terminal escapes before it, or with half a character in it."""
-    text = line.decode(errors="replace")
+    # As on a terminal, a carriage return puts an end to the progress text before it.
+    text = line.decode(errors="replace").rstrip().rpartition("\r")[2]
     text = _BEFORE_THE_MESSAGE.sub("", text, count=1)
     if not text.startswith("{"):
         return None

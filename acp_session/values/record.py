@@ -63,6 +63,7 @@ class SessionRecord(Value):
     effort: Setting = Setting()
     mode: Setting = Setting()
     options: dict[str, str | bool] = {}
+    option_sources: dict[str, Source] = {}
     system_prompt_digest: str | None = None
     changes: tuple[Change, ...] = ()
     usage_models: tuple[str, ...] = ()

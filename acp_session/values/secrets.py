@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from acp_session.values.context import McpServer
 
@@ -79,9 +79,15 @@ class Secrets:
         self._add(found, _SHORTEST_NAMED)
 
     def _add(self, values: Iterable[str], shortest: int) -> None:
-        for value in values:
-            if len(value) >= shortest and value not in self._longest_first:
-                self._longest_first.append(value)
-                self._longest_first.sort(key=len, reverse=True)
-                encoded = json.dumps(value, ensure_ascii=False)[1:-1]
-                self._as_json.append(encoded.encode(errors="replace"))
+        for value in (value for value in values if len(value) >= shortest):
+            # Agents print their configuration as JSON, and put values in URLs.
+            spellings = {value, _in_json(value), json.dumps(value)[1:-1]}
+            spellings.add(quote(value, safe="", errors="replace"))
+            for spelling in spellings.difference(self._longest_first):
+                self._longest_first.append(spelling)
+                self._as_json.append(_in_json(spelling).encode(errors="replace"))
+        self._longest_first.sort(key=len, reverse=True)
+
+
+def _in_json(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)[1:-1]

@@ -97,3 +97,19 @@ except KeyboardInterrupt:
     argv = [sys.executable, "-W", "error", "-c", program, *agent.argv]
     done = interrupted(argv, lambda: "session/prompt" in agent.methods, signal.SIGINT)
     assert (done.returncode, done.stderr) == (130, "")
+
+
+@pytest.mark.parametrize("callback", ["permissions", "on_update"])
+def test_a_callback_that_awaits_a_cancelled_future_fails_only_its_turn(scripted, callback):
+    async def closed_dialog(_):
+        future = asyncio.get_running_loop().create_future()
+        future.cancel()
+        await future
+
+    async def main():
+        async with scripted(agents.Asks).open(**{callback: closed_dialog}) as session:
+            with pytest.raises(RuntimeError, match="awaited something that was cancelled"):
+                await session.prompt("ping")
+            await session.configure(model="large")
+
+    asyncio.run(main())

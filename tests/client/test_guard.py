@@ -100,7 +100,8 @@ async def test_a_change_reported_just_after_a_slash_command_is_that_turns(script
         await scripted(agents.Drifts, when="after").run("/model small", **PINS)
 
 
-async def test_an_effort_command_that_goes_unreported_is_drift(agent):
+async def test_an_effort_command_that_goes_unreported_is_drift(scripted):
+    agent = scripted(agents.ReportsAfterEachTurn)
     async with agent.open(**PINS) as session:
         with pytest.raises(TurnError, match="drifted"):
             await session.prompt("/effort low")
@@ -146,3 +147,10 @@ async def test_an_echo_of_our_own_set_is_no_drift(scripted):
     async with scripted(agents.Echoes).open(**PINS, mode="plan") as session:
         await session.prompt("ping")
     assert changes(session) == []
+
+
+async def test_a_failed_configure_leaves_alone_what_it_did_not_move(agent):
+    async with agent.open(model="large") as session:
+        with pytest.raises(NegotiationError):
+            await session.configure(effort="nope")
+    assert agent.sets == [("model", "large")] * 3

@@ -173,3 +173,7 @@ async def test_a_gateways_prefixed_id_is_passed_whole(scripted):
     agent = scripted(efforts={"other/large": [], "acme/large": []})
     async with open_session(agent.runtime(any_provider=True), model="acme/large"):
         assert agent.sets == [("model", "acme/large")]
+
+
+async def test_options_that_follow_the_new_session_are_waited_for(scripted):
+    assert (await scripted(agents.ListsLater).record(model="large")).model.effective == "large"

@@ -167,3 +167,14 @@ async def test_we_sign_in_only_when_told_how_and_asked_to(scripted, step):
     async with open_session(agent.runtime(auth="api-key")) as session:
         assert (await session.prompt("ping")).text == "pong"
     assert agent.params("authenticate") == [{"methodId": "api-key"}] * (step != "never")
+
+
+async def test_a_turn_that_was_left_is_not_sent_again_after_sign_in(scripted):
+    agent = scripted(agents.WantsSignIn, at="session/prompt")
+    with pytest.raises(SignInRequiredError):
+        async with (
+            open_session(agent.runtime(auth="api-key")) as session,
+            session.stream("ping") as turn,
+        ):
+            await anext(turn)
+    assert agent.methods.count("session/prompt") == 1

@@ -134,3 +134,12 @@ async def test_a_policys_error_between_turns_is_not_lost(scripted):
 async def test_too_many_open_requests_are_refused(scripted):
     with pytest.raises(TurnError, match="more than 1,000 permission requests"):
         await scripted(agents.AsksManyAtOnce, count=1001).run(permissions=Undecided())
+
+
+async def test_nothing_is_granted_to_a_turn_that_ignored_its_cancel(scripted):
+    agent = scripted(agents.AsksLongAfterTheCancel)
+    async with agent.open(permissions=allow_all, timeouts=Timeouts(shutdown=0.1)) as session:
+        async with session.stream("ping"):
+            pass
+        await until(lambda: agent.outcomes)
+    assert agent.outcomes == ["cancelled"]

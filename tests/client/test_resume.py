@@ -4,6 +4,7 @@ from acp_session import (
     RUNTIME_DEFAULT,
     ConfigurationError,
     Engine,
+    Exact,
     NegotiationError,
     Role,
     SessionRecord,
@@ -67,6 +68,7 @@ async def test_an_earlier_pin_is_the_exact_id_though_its_text_would_now_match_an
         ),
         ({"role": role(**PINS)}, {"effort": "low"}, [("model", "large"), ("effort", "low")]),
         ({"role": role(**PINS)}, {"role": Role("another")}, []),
+        ({"role": role(**PINS)}, {"role": role()}, SETS),
         (PINS, {"role": role(model="small")}, SETS),
         (PINS, {"effort": RUNTIME_DEFAULT}, SETS[:1]),
         ({"effort": RUNTIME_DEFAULT}, {"role": role(effort="low")}, []),
@@ -168,3 +170,18 @@ async def test_an_agent_that_cannot_resume_never_gets_a_new_session(agent, scrip
     with pytest.raises(error):
         await other.run(resume=await agent.record())
     assert "session/new" not in other.methods
+
+
+@pytest.mark.parametrize(("called", "resumed"), [({}, False), ({"fast": True}, True)])
+async def test_an_option_re_enters_at_its_own_layer_too(agent, called, resumed):
+    async with open_session(agent.runtime(options={"fast": True}), options=called) as first:
+        pass
+    async with open_session(agent.runtime(options={"fast": False}), resume=first.record):
+        assert agent.sets[-1] == ("fast", resumed)
+
+
+async def test_the_record_of_a_failed_start_does_not_resume_on_something_else(agent):
+    with pytest.raises(NegotiationError) as failure:
+        await agent.run(model=Exact("lar"))
+    with pytest.raises(NegotiationError):
+        await agent.run(resume=failure.value.record)

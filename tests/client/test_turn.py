@@ -176,7 +176,7 @@ async def test_on_update_may_close_its_own_session(scripted):
 
 
 async def test_a_stuck_on_update_cannot_outlast_the_turns_limit(agent):
-    with pytest.raises(TimeoutError, match="on_update"):
+    with pytest.raises(TurnError, match="on_update"):
         await agent.run(
             on_update=lambda _: anyio.sleep_forever(), timeouts=Timeouts(turn=1, shutdown=0.1)
         )
@@ -191,8 +191,10 @@ async def test_a_turn_past_its_limit_is_cancelled_and_fails(scripted, limit):
     assert failure.value.reply.text == "working"
 
 
-async def test_silence_during_a_tool_call_is_not_idleness(scripted):
-    assert (await scripted(agents.RunsALongTool).run(timeouts=Timeouts(idle=0.7))).text == "pong"
+@pytest.mark.parametrize("content", [None, "malformed"])
+async def test_silence_during_a_tool_call_is_not_idleness(scripted, content):
+    reply = await scripted(agents.RunsALongTool, content=content).run(timeouts=Timeouts(idle=0.7))
+    assert (reply.text, reply.open_tool_calls) == ("pong", ())
 
 
 async def test_an_agent_that_ignores_the_cancel_takes_no_more_prompts(scripted):
@@ -238,3 +240,39 @@ async def test_a_prompt_may_be_blocks_that_the_agent_supports(scripted):
         {"type": "image", "data": "AA==", "mimeType": "image/png"},
         link,
     ]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "text"),
+    [("a", "ab", "b"), ("a", "ba", "b"), ("a", "a", "a"), ("0", "01", "01"), ("01", "012", "012")],
+)
+async def test_late_text_is_told_by_its_message_id_unless_ids_are_reused(
+    scripted, first, second, text
+):
+    async with scripted(agents.SaysMessages, ids=[first, second]).open() as session:
+        await session.prompt("ping")
+        assert (await session.prompt("again")).text == text
+
+
+async def test_text_that_came_in_time_counts_though_the_loop_was_blocked(scripted):
+    agent = scripted(agents.TrailsItsResult, delay=0.05)
+    async with agent.open(timeouts=Timeouts(settle=0.2)) as session, session.stream("ping") as turn:
+        async for _ in turn:
+            while not agent.noted("trailed"):
+                time.sleep(0.25)
+    assert turn.reply.text == "pong"
+
+
+async def test_a_stuck_on_update_does_not_hold_back_the_callers_exception(agent):
+    async with agent.open(
+        on_update=lambda _: anyio.sleep_forever(), timeouts=Timeouts(shutdown=0.1)
+    ) as session:
+        with pytest.raises(KeyError):
+            async with session.stream("ping") as turn:
+                await anext(turn)
+                raise KeyError
+
+
+async def test_an_error_without_an_id_fails_the_only_call_that_waits(scripted):
+    with pytest.raises(TurnError, match="Parse error"):
+        await scripted(agents.CannotReadThePrompt).run()

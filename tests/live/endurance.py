@@ -33,7 +33,9 @@ def working_in(folder):
 
 async def close_during_a_tool(kind):
     with open_lab() as lab:
-        lab.have_the_model_run(kind, "sleep 300", asking=False)
+        # It stands for a long build. Claude Code does not take a bare `sleep` as a command.
+        (lab.cwd / "build.sh").write_text("sleep 300\n")
+        lab.have_the_model_run(kind, "sh build.sh", asking=False)
         async with open_session(lab.runtime(kind), cwd=lab.cwd, mode="full-access") as first:
             async with first.stream("the word is marzipan"):
                 await until(lambda: ["sleep", "300"] in working_in(lab.cwd))
@@ -44,7 +46,7 @@ async def close_during_a_tool(kind):
         request = lab.last_request()
         return {
             "left": left,
-            "whole": reply.text == "pong" and "marzipan" in request and "sleep 300" in request,
+            "whole": reply.text == "pong" and "marzipan" in request and "build.sh" in request,
         }
 
 

@@ -66,11 +66,20 @@ class TrailsItsResult(Scripted):
     delay = 0.1
 
     def turn(self):
-        self.say("po", messageId=f"m{self.turns}")
+        self.say("po", messageId=f"5f3a-{self.turns}")
         self.end()
         time.sleep(self.delay)
-        self.say("ng", messageId=f"m{self.turns}")
+        self.say("ng", messageId=f"5f3a-{self.turns}")
         self.note({"trailed": self.turns})
+
+
+class SaysMessages(Scripted):
+    """Each turn's message ids are given, and each message's text is its id."""
+
+    def turn(self):
+        for id in self.ids[self.turns - 1]:
+            self.say(id, messageId=id)
+        self.end()
 
 
 class ReplaysHistory(Scripted):
@@ -160,6 +169,14 @@ class ReportsLater(Scripted):
             self.report()
 
 
+class ListsLater(Scripted):
+    def new(self):
+        self.session = "s1"
+        self.answer({"sessionId": "s1"})
+        time.sleep(0.05)
+        self.report()
+
+
 class ResumesSilently(Scripted):
     result = None
 
@@ -235,6 +252,12 @@ class Drifts(Scripted):
         self.write(report + ending if self.when == "during" else ending + report)
 
 
+class ReportsAfterEachTurn(Scripted):
+    def turn(self):
+        super().turn()
+        self.report()
+
+
 class Reroutes(Scripted):
     by_notice = True
 
@@ -275,7 +298,7 @@ class Chatters(Scripted):
 
 class SendsEscapes(Scripted):
     def write(self, data):
-        super().write(b"\x1b]0;{title}\x07\x1b[2K" + data)
+        super().write(b"Loading...\r\x1b]0;{title}\x07\x1b[2K" + data)
 
 
 class Says(Scripted):
@@ -291,6 +314,11 @@ class FloodsStderr(Scripted):
     def turn(self):
         sys.stderr.write("x" * 5_000_000 + "the last words")
         sys.exit(3)
+
+
+class CannotReadThePrompt(Scripted):
+    def turn(self):
+        self.write(self.line(id=None, error={"code": -32700, "message": "Parse error"}))
 
 
 class SendsOddUpdates(Scripted):
@@ -373,6 +401,13 @@ class AsksManyAtOnce(Scripted):
         super().turn()
 
 
+class AsksLongAfterTheCancel(Scripted):
+    def turn(self):
+        self.until("session/cancel")
+        time.sleep(0.4)
+        self.ask()
+
+
 class WorksBetweenTurns(Scripted):
     def turn(self):
         super().turn()
@@ -429,10 +464,12 @@ class StopsReading(Scripted):
 
 
 class RunsALongTool(Scripted):
+    content = None
+
     def turn(self):
-        self.update("tool_call", toolCallId="t1", title="Build", status="in_progress")
+        self.update("tool_call", toolCallId="t1", title="Build", content=self.content)
         time.sleep(1.2)
-        self.update("tool_call_update", toolCallId="t1", status="completed")
+        self.update("tool_call_update", toolCallId="t1", status="completed", content=self.content)
         super().turn()
 
 
@@ -486,7 +523,8 @@ class WantsSignIn(Scripted):
     def handle(self, message):
         self.id, method = message.get("id"), message.get("method")
         if method == self.at and not self.signed_in:
-            self.fail(-32000, "Authentication required")
+            error = {"code": -32000, "message": "Authentication required"}
+            self.write(self.chunk_line("") + self.line(id=self.id, error=error))
         elif method == "session/options":
             self.answer({"configOptions": self.options()})
         else:

@@ -7,6 +7,7 @@ from acp_session.values.secrets import Secrets
     ("name", "value", "secret"),
     [
         ("OPENAI_API_KEY", "sk-123456", "sk-123456"),
+        ("MY_PASSWORD", 'a"b\\c', 'a\\"b\\\\c'),
         ("PGPASSWORD", "hunter2", "hunter2"),
         ("DATABASE_URL", "postgresql://me:p%40ssw0rd@db/x", "p@ssw0rd"),
         ("ANTHROPIC_CUSTOM_HEADERS", "Authorization: Bearer abc123", "abc123"),
