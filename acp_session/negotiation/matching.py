@@ -76,33 +76,29 @@ def _steps(
     entries = [(id, fold(id), fold(name)) for id, name in offered.items()]
     yield "id", [id for id, folded, _ in entries if text in (folded, folded.partition("/")[2])]
 
-    if not (asked := _WORD.findall(text)):
-        return
-    if unbranded := [word for word in asked if word != brand]:
-        yield (
-            "name",
-            [
-                id
-                for id, _, name in entries
-                if unbranded[-1] in name
-                and unbranded == [word for word in _WORD.findall(name) if word != brand]
-            ],
-        )
-
-    if parts:
+    asked = _WORD.findall(text)
+    unbranded = [word for word in asked if word != brand]
+    # Splitting text into words is the slow part, so first drop entries that lack one altogether.
+    for word in unbranded:
+        entries = [entry for entry in entries if word in entry[1] or word in entry[2]]
+    if unbranded:
+        yield "name", [id for id, _, name in entries if _is_name(unbranded, name, brand)]
+    if asked and parts:
         yield (
             "part",
             [
                 id
-                for id, folded, name in entries
-                if _is_part(asked, folded, folded) or _is_part(asked, name, folded)
+                for id, *texts in entries
+                if any(_is_part(asked, text, texts[0]) for text in texts)
             ],
         )
 
 
+def _is_name(unbranded: list[str], name: str, brand: str | None) -> bool:
+    return unbranded == [word for word in _WORD.findall(name) if word != brand]
+
+
 def _is_part(asked: list[str], text: str, id: str) -> bool:
-    if asked[-1] not in text or asked[0] not in text:
-        return False
     separated: list[tuple[str, str]] = _SEPARATED_WORD.findall(text)
     found = [word for _, word in separated]
     for start in range(len(found) - len(asked) + 1):

@@ -1,6 +1,7 @@
 """What to ask for: the first layer that has a value wins. No process is needed."""
 
 from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
 
 from acp_session.errors import ConfigurationError
 from acp_session.negotiation.matching import fold
@@ -9,9 +10,9 @@ from acp_session.negotiation.resuming import earlier_option_pins, earlier_pin
 from acp_session.negotiation.runtimes import configuration_of, kind_of, name_of
 from acp_session.negotiation.wanted import NAMED_SETTINGS, Pin, Wanted
 from acp_session.protocol.options import spell
-from acp_session.values.kinds import Kind, canonical
+from acp_session.values.kinds import KINDS, Kind, canonical
 from acp_session.values.record import SessionRecord, Source
-from acp_session.values.roles import RUNTIME_DEFAULT, Engine, Exact, Role, text_of
+from acp_session.values.roles import RUNTIME_DEFAULT, Engine, Exact, Role, Settings, text_of
 from acp_session.values.runtime import Runtime, RuntimeConfig
 
 Asked = str | Exact | None
@@ -40,7 +41,7 @@ def resolve(
         any_provider=config.any_provider,
         role=role.name if role else resume.role if resume else None,
     )
-    by_role = role.settings.get(canonical(kind.name)) if role and kind else None
+    by_role = _settings_for(role, kind) if role and kind else None
     engine = _followed(inherited, config, kind)
     layers: dict[Source, dict[str, Asked]] = {
         "call": {"model": model, "effort": effort, "mode": mode},
@@ -92,6 +93,18 @@ def _check_kind(kind: Kind | None, role: Role | None, resume: SessionRecord | No
             f"Session {resume.id} ran on {resume.kind or unknown}, "
             f"and cannot resume on {name or unknown}."
         )
+
+
+def _settings_for(role: Role, kind: Kind) -> Settings | None:
+    """A role may name callers' own kinds, so only a near miss is taken for a misspelling."""
+    name = canonical(kind.name)
+    if name not in role.settings:
+        for typo in get_close_matches(name, role.settings.keys() - KINDS.keys(), cutoff=0.8):
+            raise ConfigurationError(
+                f'Role "{role.name}" has settings for "{typo}" and none for {name}. Correct the '
+                f"spelling, or give {name} empty settings."
+            )
+    return role.settings.get(name)
 
 
 def _followed(engine: Engine | None, config: RuntimeConfig, kind: Kind | None) -> dict[str, Asked]:

@@ -23,6 +23,7 @@ from tests.live import postgres
 from tests.support.stores import open_store, record
 
 COMMAND = Path(sys.executable).with_name("acp-session")
+BATCH = 50_000
 
 
 def timed(work, rounds=5):
@@ -62,10 +63,12 @@ async def storing(place, count):
     async with open_store(place) as store:
         database, text = store._database, record("filler").model_dump_json()
         await store.list_records()
-        fill = f"""WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count})
-            INSERT INTO acp_session_records SELECT 'default', 'r' || i, 's' || i, i, i, ? FROM n"""
-        await database.run(lambda: database.execute("DELETE FROM acp_session_records"))
-        await database.run(lambda: database.execute(fill, text))
+        fill = """WITH RECURSIVE n(i) AS (
+                SELECT CAST(? AS INTEGER) + 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)
+            INSERT INTO acp_session_records SELECT 'default', 'r' || i, 's' || i, i, i, ? FROM n
+            WHERE true ON CONFLICT DO NOTHING"""
+        for start in range(0, count, BATCH):
+            await database.run(partial(database.execute, fill, start, start + BATCH, text))
         medians = []
         for work in (
             lambda n: store.save_record(record(f"new-{n}-{datetime.now(UTC)}")),

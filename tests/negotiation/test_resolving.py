@@ -101,6 +101,7 @@ def test_only_the_kinds_own_prefix_is_taken_off(runtime, model, target):
         (Kind(name="k", command=["k"], takes_model=False), {"model": "m"}, "k takes no model"),
         ("claude", {"role": Role("r", requires_kind="codex")}, 'Role "r" requires codex'),
         (["agent"], {"role": Role("r", requires_kind="codex")}, "no known kind"),
+        ("codex", {"role": Role("r", settings={"codx": Settings()})}, 'settings for "codx"'),
         ("codx", {}, 'unknown kind "codx"'),
         ([], {}, "no command"),
         ("codex", {"model": 5.5}, "must be text"),
