@@ -2,6 +2,7 @@ import os
 from itertools import count
 
 import pytest
+import structlog
 from hypothesis import HealthCheck, settings
 
 from tests.support.harness import ScriptedAgent
@@ -30,6 +31,12 @@ def own_folders(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     for name in ("ACP_SESSION_STORE", "ACP_SESSION_CONFIG", "ACP_SESSION_SCOPE"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(autouse=True)
+def unconfigured_logging():
+    """`capture_logs` leaves structlog configured, and so printing."""
+    structlog.reset_defaults()
 
 
 @pytest.fixture

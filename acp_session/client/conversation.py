@@ -16,6 +16,7 @@ from acp_session.client.keywords import Order
 from acp_session.client.negotiator import Negotiator
 from acp_session.client.policies import refuse_all
 from acp_session.client.router import Router
+from acp_session.client.text import MessageId
 from acp_session.client.tracker import Tracker
 from acp_session.errors import AcpSessionError, AgentError, NegotiationError, SessionStateError
 from acp_session.negotiation.wanted import Wanted
@@ -23,6 +24,8 @@ from acp_session.protocol import requests
 from acp_session.protocol.answers import read_session_id
 from acp_session.protocol.options import read_report
 from acp_session.values.kinds import DEFAULT_SETTLE
+
+_SPENT = "The session takes no more prompts"
 
 
 class Conversation:
@@ -42,7 +45,7 @@ class Conversation:
         self.negotiator = Negotiator(channel, tracker, timeouts)
         self.guard = Guard(self.negotiator, tracker, fail_on_drift)
         self.journal = Journal(order, channel.greeting, tracker, self.inbox)
-        self.closed_by_us = False
+        self.last_message_ids: list[MessageId] = []
         self.closed = anyio.Event()
         self.on_closed: Callable[[Conversation], object] = lambda _: None
         # What `aclose` also waits for: the end of an agent that the session has to itself.
@@ -51,7 +54,7 @@ class Conversation:
         self._router = router
         store = given.get("store")
         self._keeper = None if store is None else Keeper(store, tracker, timeouts.request)
-        self._opened = False
+        self._opened = self._unrestored = self._closed_by_us = False
 
     async def open(self) -> None:
         if self.inbox.listener:
@@ -74,6 +77,23 @@ class Conversation:
             **{name: self.tracker.state.current(name) for name in ("model", "effort", "mode")},
         )
 
+    def check_usable(self, step: str) -> None:
+        if self._closed_by_us:
+            raise SessionStateError("The session is closed.")
+        self.channel.connection.check(step)
+        if self.inbox.abandoned_a_turn:
+            raise SessionStateError(f"{_SPENT}: the agent did not end a turn that was cancelled.")
+        if self._unrestored:
+            raise SessionStateError(f"{_SPENT}: its checked settings could not be restored.")
+
+    async def restore(self, *, after_drift: bool = True) -> None:
+        try:
+            await self.guard.restore(self.inbox.session_id, after_drift=after_drift)
+        except AcpSessionError as error:
+            self._unrestored = True
+            self.add_context(error, self.tracker.wanted)
+            raise
+
     def add_context(self, error: AcpSessionError, wanted: Wanted) -> None:
         if isinstance(error, NegotiationError):
             error.record = self.journal.record()
@@ -94,15 +114,11 @@ class Conversation:
         """The closing has a task of its own, so that no cancellation of the caller can cut it."""
         if not self.inbox.closing:
             self.inbox.closing = True
-            self.closed_by_us = self.channel.connection.alive
+            self._closed_by_us = self.channel.connection.alive
             self.inbox.cancel()
             self.inbox.permissions.close()
-            if (
-                self.inbox.turn
-                or self.inbox.listener
-                or self._keeper
-                or self.channel.can_close_sessions
-            ):
+            has_loose_ends = self.inbox.turn or self.inbox.listener or self._keeper
+            if has_loose_ends or self.channel.can_close_sessions:
                 self.channel.tasks.start_soon(self._close)
             else:
                 self._finish()

@@ -56,9 +56,9 @@ class Inbox:
         # What went wrong between turns, for the next prompt or the close to raise.
         self.failure: Exception | None = None
         self.permissions = Permissions(channel, policy, self._permission_answered, self.fail)
-        self.listener = on_update and Listener(
-            on_update, Mailbox(channel.connection.resume), self.fail
-        )
+        self.listener: Listener | None = None
+        if on_update is not None:
+            self.listener = Listener(on_update, Mailbox(channel.connection.resume), self.fail)
         self._channel = channel
         self._tracker = tracker
         self._timeouts = timeouts

@@ -5,13 +5,12 @@ from typing import Any
 
 import anyio
 
-from acp_session.client.channel import Channel
 from acp_session.client.mailbox import Mailbox
 from acp_session.client.tasks import Signal, deadline_after
 from acp_session.client.text import ReplyText
 from acp_session.errors import AgentError
 from acp_session.protocol.answers import Ending, read_ending
-from acp_session.protocol.requests import Call
+from acp_session.transport.connection import Connection
 from acp_session.values.reply import Cost, Reply, ToolSummary
 
 
@@ -24,11 +23,12 @@ class Progress:
 
     def __init__(
         self,
-        channel: Channel,
-        call: Call,
+        connection: Connection,
         mailbox: Mailbox | None,
-        settle: float,
         text: ReplyText,
+        *,
+        settle: float,
+        limit_at: float,
     ) -> None:
         self.mailbox = mailbox
         self.changed = Signal()
@@ -43,12 +43,11 @@ class Progress:
         self.answered = False
         self.over = False
         self.cancelled = False
-        self.limit_at = inf
+        self.limit_at = limit_at
         self.give_up_at = inf
         self.settled_at = inf
         self.heard_at = anyio.current_time()
-        self._channel = channel
-        self._call = call
+        self._connection = connection
         self._settle = settle
 
     def answer(self, result: Any, error: AgentError | None) -> None:
@@ -59,8 +58,8 @@ class Progress:
             try:
                 self.ending = read_ending(result)
             except ValueError as flaw:
-                self.error = self._channel.connection.broken(self._call.method, str(flaw))
-        if self._settle and self._channel.connection.alive:
+                self.error = self._connection.broken("session/prompt", str(flaw))
+        if self._settle and self._connection.alive:
             self.settled_at = deadline_after(self._settle)
         self.changed.fire()
 

@@ -4,34 +4,23 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Self
 
-import anyio
 from pydantic import ValidationError
 
-import acp_session.log as log
 from acp_session.client.conversation import Conversation
-from acp_session.client.mailbox import Mailbox
-from acp_session.client.progress import Progress
-from acp_session.client.tasks import deadline_after
-from acp_session.client.text import MessageId, ReplyText
 from acp_session.client.turn import Turn
-from acp_session.client.verdict import error_for, problem_of
 from acp_session.errors import (
     AcpSessionError,
     ConfigurationError,
     SessionStateError,
-    SignInRequiredError,
     explain,
 )
 from acp_session.negotiation.resolving import resolve_change
-from acp_session.protocol import quirks, requests
-from acp_session.protocol.requests import Call, Prompt
-from acp_session.values.kinds import DEFAULT_SETTLE
+from acp_session.protocol import requests
+from acp_session.protocol.requests import Prompt
 from acp_session.values.offers import Offers
 from acp_session.values.record import SessionRecord
 from acp_session.values.reply import Reply
 from acp_session.values.roles import Exact
-
-_SPENT = "The session takes no more prompts"
 
 
 class Session:
@@ -39,16 +28,12 @@ class Session:
 
     def __init__(self, conversation: Conversation) -> None:
         self._conversation = conversation
-        self._channel = conversation.channel
-        self._inbox = conversation.inbox
         self._tracker = conversation.tracker
         self._busy = False
-        self._unrestored = False
-        self._cancel_requested = False
-        self._last_message_ids: list[MessageId] = []
+        self._turn: Turn | None = None
 
     def __repr__(self) -> str:
-        return f"<Session {self.id} on {self._channel.witness.agent}>"
+        return f"<Session {self.id} on {self._conversation.channel.witness.agent}>"
 
     async def __aenter__(self) -> Self:
         return self
@@ -59,7 +44,7 @@ class Session:
     @property
     def id(self) -> str:
         """The agent's id for the conversation, which a resume keeps."""
-        return self._inbox.session_id
+        return self._conversation.inbox.session_id
 
     @property
     def pid(self) -> int | None:
@@ -78,20 +63,20 @@ class Session:
 
     async def prompt(self, prompt: Prompt) -> Reply:
         """Runs a turn. It returns for every stop reason, and raises `TurnError` for a failure."""
-        async with self._turn(prompt, streamed=False) as turn:
+        async with self._in_a_turn(prompt, streamed=False) as turn:
             await anext(turn, None)
         return turn.reply
 
     @asynccontextmanager
     async def stream(self, prompt: Prompt) -> AsyncIterator[Turn]:
         """Runs a turn whose updates the block reads. Leaving the block early cancels the turn."""
-        async with self._turn(prompt, streamed=True) as turn:
+        async with self._in_a_turn(prompt, streamed=True) as turn:
             yield turn
 
     async def cancel(self) -> None:
         """Asks the agent to end the running turn, if there is one. It does not wait for that."""
-        self._cancel_requested = True
-        self._inbox.cancel()
+        if self._turn:
+            self._turn._cancel()
 
     async def configure(
         self,
@@ -103,13 +88,13 @@ class Session:
     ) -> None:
         """Changes the settings given and keeps the other pins. On failure, restores them all."""
         with self._exclusively("configure"):
-            await self._restore(after_drift=False)
+            await self._conversation.restore(after_drift=False)
             wanted = resolve_change(self._tracker.held(), model, effort, mode, options or {})
             try:
                 await self._conversation.guard.change(self.id, wanted)
             except AcpSessionError as error:
                 with suppress(AcpSessionError):
-                    await self._restore()
+                    await self._conversation.restore()
                 self._conversation.add_context(error, wanted)
                 raise
             await self._conversation.save()
@@ -120,52 +105,25 @@ class Session:
 
     @contextmanager
     def _exclusively(self, step: str) -> Iterator[None]:
-        if self._conversation.closed_by_us:
-            raise SessionStateError("The session is closed.")
-        self._channel.connection.check(step)
-        if self._inbox.abandoned_a_turn:
-            raise SessionStateError(f"{_SPENT}: the agent did not end a turn that was cancelled.")
-        if self._unrestored:
-            raise SessionStateError(f"{_SPENT}: its checked settings could not be restored.")
+        self._conversation.check_usable(step)
         if self._busy:
             raise SessionStateError("The session is busy with a turn, or with configure().")
         self._busy = True
         try:
             yield
         finally:
-            self._busy = False
-
-    async def _restore(self, *, after_drift: bool = True) -> None:
-        try:
-            await self._conversation.guard.restore(self.id, after_drift=after_drift)
-        except AcpSessionError as error:
-            self._unrestored = True
-            self._conversation.add_context(error, self._tracker.wanted)
-            raise
+            self._busy, self._turn = False, None
 
     @asynccontextmanager
-    async def _turn(self, prompt: Prompt, *, streamed: bool) -> AsyncIterator[Turn]:
+    async def _in_a_turn(self, prompt: Prompt, *, streamed: bool) -> AsyncIterator[Turn]:
         try:
             call = requests.prompt(self.id, prompt)
         except ValidationError as error:
             raise ConfigurationError(f"The prompt is wrong: {explain(error)}.") from None
-        self._channel.require(call)
-        timeouts = self._conversation.timeouts
-        may_sign_in = True
-
-        async def after_sign_in(progress: Progress) -> Progress | None:
-            nonlocal may_sign_in
-            asks = isinstance(progress.error, SignInRequiredError) and not progress.cancelled
-            if not (asks and may_sign_in):
-                return None
-            may_sign_in = False
-            signed_in = await self._channel.sign_in(timeouts)
-            return await self._begin(call, streamed) if signed_in else None
-
+        self._conversation.channel.require(call)
         with self._exclusively(call.method):
-            self._cancel_requested = False
-            progress, connection = await self._begin(call, streamed), self._channel.connection
-            turn = Turn(progress, self._inbox, connection, timeouts, after_sign_in, self._conclude)
+            self._turn = turn = Turn(self._conversation, call, streamed=streamed)
+            await turn._send()
             try:
                 yield turn
             except BaseException:
@@ -173,42 +131,3 @@ class Session:
                     await turn._leave(in_a_hurry=True)
                 raise
             await turn._leave(in_a_hurry=False)
-
-    async def _begin(self, call: Call, streamed: bool) -> Progress:
-        await anyio.lowlevel.checkpoint_if_cancelled()
-        # What is already in the pipe belongs to the time before this turn.
-        self._channel.connection.catch_up()
-        self._conversation.raise_failure()
-        await self._restore()
-        if self._inbox.closing:
-            self._channel.connection.check(call.method)
-            raise SessionStateError("The session is closed.")
-        settle = self._conversation.settle
-        if quirks.may_report_late(call.params):
-            settle = max(settle, DEFAULT_SETTLE)
-        mailbox = Mailbox(self._channel.connection.resume) if streamed else None
-        progress = Progress(self._channel, call, mailbox, settle, ReplyText(self._last_message_ids))
-        progress.limit_at = deadline_after(self._conversation.timeouts.turn)
-        self._inbox.begin(call, progress)
-        if self._cancel_requested:  # while the settings were being restored
-            self._inbox.cancel()
-        return progress
-
-    async def _conclude(self, progress: Progress) -> Reply:
-        witness, reply = self._channel.witness, progress.reply()
-        self._last_message_ids = progress.text.ids()
-        with anyio.CancelScope(deadline=progress.limit_at) as listening:
-            if self._inbox.listener:
-                await self._inbox.listener.caught_up()
-        await self._conversation.save()
-        problem = problem_of(progress, witness)
-        if listening.cancelled_caught:
-            problem = problem or "on_update was still busy when Timeouts.turn ran out."
-        log.info("turn_ended", session=self.id, stop_reason=reply.stop_reason, failed=bool(problem))
-        if problem:
-            if type(self._inbox.failure) is type(problem):
-                # `on_update` failed again on the turn's later updates. Once says it.
-                self._inbox.failure = None
-            raise error_for(problem, reply, self.record, self._tracker, witness)
-        self._conversation.raise_failure()
-        return reply

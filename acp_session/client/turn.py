@@ -1,42 +1,40 @@
-"""A turn as its caller sees it."""
+"""A turn as its caller sees it, from sending the prompt to the reply or the error."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from math import inf
 from typing import Self
 
 import anyio
 
-from acp_session.client.inbox import Inbox
+import acp_session.log as log
+from acp_session.client.conversation import Conversation
+from acp_session.client.deadlines import wait_for_news
+from acp_session.client.mailbox import Mailbox
 from acp_session.client.progress import Progress
 from acp_session.client.tasks import deadline_after
-from acp_session.errors import SessionStateError
+from acp_session.client.text import ReplyText
+from acp_session.client.verdict import error_for, problem_of
+from acp_session.errors import SessionStateError, SignInRequiredError
+from acp_session.protocol.quirks import may_report_late
+from acp_session.protocol.requests import Call
 from acp_session.protocol.updates import Update
-from acp_session.transport.connection import Connection
+from acp_session.values.kinds import DEFAULT_SETTLE
 from acp_session.values.reply import Reply
-from acp_session.values.runtime import Timeouts
-
-_STEP = "session/prompt"
 
 
 class Turn:
     """The updates of one turn, in order. A failed turn raises after the last of them."""
 
-    def __init__(
-        self,
-        progress: Progress,
-        inbox: Inbox,
-        connection: Connection,
-        timeouts: Timeouts,
-        retry: Callable[[Progress], Awaitable[Progress | None]],
-        conclude: Callable[[Progress], Awaitable[Reply]],
-    ) -> None:
-        self._progress = progress
-        self._inbox = inbox
-        self._connection = connection
-        self._timeouts = timeouts
-        self._retry = retry
-        self._conclude = conclude
+    def __init__(self, conversation: Conversation, call: Call, *, streamed: bool) -> None:
+        self._conversation = conversation
+        self._channel = conversation.channel
+        self._inbox = conversation.inbox
+        self._call = call
+        self._streamed = streamed
+        self._progress: Progress
         self._batch: Iterator[Update] = iter(())
+        self._cancel_requested = False
+        self._may_sign_in = True
         self._concluded = False
         self._reply: Reply | None = None
 
@@ -54,69 +52,88 @@ class Turn:
         for update in self._batch:
             return update
         while not self._concluded:
-            await self._wait()
+            await wait_for_news(self._progress, self._conversation)
             if (mailbox := self._progress.mailbox) and mailbox.updates:
                 self._batch = iter(mailbox.take())
                 return next(self._batch)
-            if again := await self._retry(self._progress):
-                self._progress = again
+            if await self._signed_in_for_another_try():
+                await self._send()
             else:
-                await self._finish()
+                await self._conclude(listen_until=self._progress.limit_at)
         raise StopAsyncIteration
 
+    def _cancel(self) -> None:
+        self._cancel_requested = True
+        self._inbox.cancel()
+
+    async def _send(self) -> None:
+        conversation, connection = self._conversation, self._channel.connection
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        # What is already in the pipe belongs to the time before this turn.
+        connection.catch_up()
+        conversation.raise_failure()
+        await conversation.restore()
+        conversation.check_usable(self._call.method)
+        self._progress = Progress(
+            connection,
+            Mailbox(connection.resume) if self._streamed else None,
+            ReplyText(conversation.last_message_ids),
+            settle=max(
+                conversation.settle, DEFAULT_SETTLE if may_report_late(self._call.params) else 0
+            ),
+            limit_at=deadline_after(conversation.timeouts.turn),
+        )
+        self._inbox.begin(self._call, self._progress)
+        if self._cancel_requested:  # while the settings were being restored
+            self._inbox.cancel()
+
+    async def _signed_in_for_another_try(self) -> bool:
+        asks = isinstance(self._progress.error, SignInRequiredError)
+        if not asks or self._progress.cancelled or not self._may_sign_in:
+            return False
+        self._may_sign_in = False
+        return await self._channel.sign_in(self._conversation.timeouts)
+
     async def _leave(self, *, in_a_hurry: bool) -> None:
-        """Cancels the turn if it still runs, and waits a bounded time for it to end."""
+        """Cancels the turn if it still runs, and waits a bounded time for it to end.
+
+        `in_a_hurry` is for when an exception is on its way out, and must not wait for `on_update`.
+        """
         if self._concluded:
             return
-        self._inbox.stop_filling(self._progress.mailbox)
-        self._progress.mailbox, self._batch = None, iter(())
+        progress = self._progress
+        self._inbox.stop_filling(progress.mailbox)
+        progress.mailbox, self._batch = None, iter(())
         self._inbox.cancel()
         try:
             with anyio.CancelScope(shield=True):
-                await self._wait()
+                await wait_for_news(progress, self._conversation)
         finally:
-            self._inbox.end(self._progress)
-        if in_a_hurry:
-            # An exception is on its way out, and must not wait for `on_update`.
-            self._progress.limit_at = -inf
-        await self._finish()
+            self._inbox.end(progress)
+        await self._conclude(listen_until=-inf if in_a_hurry else progress.limit_at)
 
-    async def _finish(self) -> None:
+    async def _conclude(self, *, listen_until: float) -> None:
         self._concluded = True
-        self._reply = await self._conclude(self._progress)
+        conversation, inbox, progress = self._conversation, self._inbox, self._progress
+        conversation.last_message_ids = progress.text.ids()
+        with anyio.CancelScope(deadline=listen_until) as listening:
+            if inbox.listener:
+                await inbox.listener.caught_up()
+        await conversation.save()
 
-    async def _wait(self) -> None:
-        """Returns when the turn has updates to read or is over. Enforces every time limit."""
-        turn = self._progress
-        # While the consumer was busy, reading may have paused; that is not the agent's silence.
-        waiting_since = anyio.current_time()
-        # If the loop was blocked past a deadline, what we waited for may have come in time.
-        if turn.answered or turn.cancelled:
-            self._connection.catch_up()
-        while not turn.over:
-            deadline = self._enforce_limits(turn, waiting_since)
-            if turn.over or (turn.mailbox and turn.mailbox.updates):
-                break
-            await turn.changed.wait(deadline)
-            if anyio.current_time() >= deadline:
-                self._connection.catch_up()
-
-    def _enforce_limits(self, turn: Progress, waiting_since: float) -> float:
-        """Acts on a limit that has passed, and returns when to look again."""
-        now, idle = anyio.current_time(), self._timeouts.idle
-        if turn.answered or turn.cancelled:
-            end_at = turn.settled_at if turn.answered else turn.give_up_at
-            if now >= end_at:
-                self._inbox.end(turn)
-            return end_at
-
-        idle_at = inf if idle is None else max(turn.heard_at, waiting_since) + idle
-        if now >= turn.limit_at:
-            what = f"the turn took more than {self._timeouts.turn:g} s"
-            self._inbox.fail(self._connection.witness.timed_out(_STEP, what, "turn"))
-        elif now >= idle_at:
-            if self._inbox.tools.left_open() or self._inbox.permissions.open or self._inbox.behind:
-                return min(turn.limit_at, deadline_after(idle))
-            what = f"it was silent for {idle:g} s in a turn"
-            self._inbox.fail(self._connection.witness.timed_out(_STEP, what, "idle"))
-        return min(turn.limit_at, idle_at)
+        reply, problem = progress.reply(), problem_of(progress, self._channel.witness)
+        if listening.cancelled_caught:
+            problem = problem or "on_update was still busy when Timeouts.turn ran out."
+        log.info(
+            "turn_ended",
+            session=inbox.session_id,
+            stop_reason=reply.stop_reason,
+            failed=bool(problem),
+        )
+        if problem:
+            if type(inbox.failure) is type(problem):
+                # `on_update` failed again on the turn's later updates. Once says it.
+                inbox.failure = None
+            raise error_for(problem, reply, conversation)
+        conversation.raise_failure()
+        self._reply = reply

@@ -1,7 +1,7 @@
 """Whether a turn that is over succeeded, and the error if it did not."""
 
+from acp_session.client.conversation import Conversation
 from acp_session.client.progress import Drifted, Progress
-from acp_session.client.tracker import Tracker
 from acp_session.errors import (
     AgentError,
     AgentExitedError,
@@ -10,7 +10,6 @@ from acp_session.errors import (
     TurnError,
 )
 from acp_session.transport.witness import LONGEST_QUOTE, Witness
-from acp_session.values.record import SessionRecord
 from acp_session.values.reply import Reply
 
 
@@ -27,18 +26,13 @@ def problem_of(turn: Progress, witness: Witness) -> Exception | str | None:
     return f"{witness.agent} reported a system error: {said or 'it gave no reason'}"
 
 
-def error_for(
-    problem: Exception | str,
-    reply: Reply,
-    record: SessionRecord,
-    tracker: Tracker,
-    witness: Witness,
-) -> Exception:
+def error_for(problem: Exception | str, reply: Reply, conversation: Conversation) -> Exception:
     """The caller's own exception, and a request for sign-in, stay as they are."""
     if isinstance(problem, SignInRequiredError) or not isinstance(
         problem, str | Drifted | AgentError
     ):
         return problem
+    witness, tracker = conversation.channel.witness, conversation.tracker
     cause = problem if isinstance(problem, AgentError) else None
     drifted = isinstance(problem, Drifted)
     first, _, rest = str(problem).partition("\n") if cause else (str(problem), "", "")
@@ -46,7 +40,7 @@ def error_for(
     error = TurnError(
         f"{headline}\nPassed to {witness.agent}: {tracker.describe()}.\n{rest}".rstrip(),
         reply=Reply.model_validate(witness.secrets.mask_json(reply.model_dump())),
-        record=record,
+        record=conversation.journal.record(),
         drifted=drifted,
         cause=cause,
     )

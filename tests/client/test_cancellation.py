@@ -83,8 +83,9 @@ async def test_a_cancelled_prompt_leaves_the_session_usable(scripted):
 @pytest.mark.parametrize("behaviour", [agents.WaitsForCancel, agents.Floods])
 def test_ctrl_c_in_a_program_is_a_bare_keyboard_interrupt(scripted, backend, behaviour):
     program = f"""
-import anyio, sys
+import anyio, signal, sys
 from acp_session import Timeouts, open_session
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
 async def main():
     async with open_session(sys.argv[1:], timeouts=Timeouts(shutdown=0.3)) as session:
         await session.prompt("ping")
