@@ -52,6 +52,8 @@ class SessionStateError(AcpSessionError):
 class NegotiationError(AcpSessionError):
     """The agent does not offer, or did not apply, what was asked for. No prompt was sent."""
 
+    record: SessionRecord
+
     def __init__(
         self,
         message: str,
@@ -70,7 +72,6 @@ class NegotiationError(AcpSessionError):
         self.source = source
         self.offered = offered
         self.candidates = candidates
-        self.record: SessionRecord | None = None
 
 
 class TurnError(AcpSessionError):

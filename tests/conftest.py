@@ -16,7 +16,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-pytest.register_assert_rewrite("acp_session.testing.store_contract", "tests.support.stores")
+pytest.register_assert_rewrite("tests.support.stores")
 
 
 @pytest.fixture(params=["asyncio", "trio"])

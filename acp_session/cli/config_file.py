@@ -38,9 +38,20 @@ class ConfigFile(Value):
         if not isinstance(tables, dict):
             return tables
         return {
-            name: table | {"name": name} if isinstance(table, dict) else table
+            name: {"name": name} | table if isinstance(table, dict) else table
             for name, table in tables.items()
         }
+
+    @model_validator(mode="after")
+    def _tables_are_whole(self) -> Self:
+        for key, tables in (("configurations", self.configurations), ("roles", self.roles)):
+            for name, table in tables.items():
+                if table.name != name:
+                    raise ValueError(f"{key}.{name}.name: the table's key is its name")
+        for name, configuration in self.configurations.items():
+            if not (configuration.kind or configuration.command):
+                raise ValueError(f"configurations.{name}: give it a kind, a command, or both")
+        return self
 
     @model_validator(mode="after")
     def _kinds_are_known(self) -> Self:

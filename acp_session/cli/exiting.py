@@ -20,6 +20,7 @@ from acp_session.errors import (
     StoreError,
     TurnError,
 )
+from acp_session.values.record import SessionRecord
 
 _STATUSES = {ConfigurationError: 2, StoreError: 2, NegotiationError: 3, AgentError: 4}
 
@@ -27,6 +28,13 @@ _STATUSES = {ConfigurationError: 2, StoreError: 2, NegotiationError: 3, AgentErr
 def print_json(**fields: Any) -> None:
     # Escaping all but ASCII also keeps an agent's control characters off the screen.
     print(json.dumps(to_jsonable_python(fields)), flush=True)
+
+
+def print_record(record: SessionRecord, *, as_json: bool) -> None:
+    if as_json:
+        print_json(record=record)
+    else:
+        show_record(record, sys.stdout)
 
 
 def report(error: AcpSessionError, *, as_json: bool) -> int:

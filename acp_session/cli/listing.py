@@ -1,12 +1,11 @@
 """The commands that show what is stored: `offers` and `sessions`."""
 
-import sys
 
 from acp_session.cli import setup
-from acp_session.cli.exiting import print_json, run_and_exit
+from acp_session.cli.exiting import print_json, print_record, run_and_exit
 from acp_session.cli.setup import Given
 from acp_session.cli.terminal import activity, say
-from acp_session.cli.views import show_offers, show_record, show_records
+from acp_session.cli.views import show_offers, show_records
 from acp_session.client.keywords import look_up
 from acp_session.client.survey import read_offers
 from acp_session.errors import ConfigurationError
@@ -34,10 +33,7 @@ def sessions(given: Given) -> None:
     async def show_one() -> int:
         async with setup.store(given) as store:
             record = await look_up(given["id"], store, None)
-        if given["json"]:
-            print_json(record=record)
-        else:
-            show_record(record, sys.stdout)
+        print_record(record, as_json=given["json"])
         return 0
 
     async def list_newest() -> int:
@@ -51,10 +47,14 @@ def sessions(given: Given) -> None:
             say("No sessions are stored yet.")
         return 0
 
-    run_and_exit(show_one if given["id"] else list_newest, as_json=given["json"])
+    run_and_exit(list_newest if given["id"] is None else show_one, as_json=given["json"])
 
 
 async def _offers(given: Given) -> Offers:
+    if not given["refresh"] and any(
+        given[name] for name in ("transcript", "cwd", "auth", "timeout")
+    ):
+        raise ConfigurationError("Those options are for starting the agent. Add --refresh.")
     runtime = setup.runtime(given["runtime"], given, setup.config_file(given))
     async with setup.store(given) as store:
         if given["refresh"]:

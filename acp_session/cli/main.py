@@ -43,6 +43,8 @@ def main() -> None:
 @click.option(
     "--allow",
     metavar="[KINDS]",
+    is_flag=False,
+    flag_value="all",
     multiple=True,
     help="Allow tool calls that ask: all, or kinds such as edit,execute.",
 )

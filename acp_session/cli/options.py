@@ -7,35 +7,14 @@ from typing import Any, TypeVar
 
 import click
 
-TOOL_KINDS = frozenset(
-    {
-        "all",
-        "read",
-        "edit",
-        "delete",
-        "move",
-        "search",
-        "execute",
-        "think",
-        "fetch",
-        "switch_mode",
-        "other",
-    }
-)
-
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 
 class CommandLine(click.Group):
-    """Reads a bare `--allow`, and keeps the promise of `--json` when the usage is wrong."""
+    """Keeps the promise of `--json` when the usage is wrong."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        end = args.index("--") if "--" in args else len(args)
-        ctx.meta["json"] = "--json" in args[:end]
-        for at, (word, following) in enumerate(zip(args[:end], [*args[1:], ""], strict=False)):
-            # Click would take the prompt that follows a bare --allow for its value.
-            if word == "--allow" and not TOOL_KINDS.intersection(following.split(",")):
-                args[at] = "--allow=all"
+        ctx.meta["json"] = "--json" in args
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -90,7 +69,7 @@ agent_options = _together(
         "--timeout",
         metavar="NAME=SECONDS",
         multiple=True,
-        help="Limit startup, request, idle, turn or shutdown.",
+        help="Set startup, request, idle, turn, settle or shutdown.",
     ),
     click.option(
         "--command", metavar="ARGV", help="Replace RUNTIME's command, or stand for RUNTIME."
@@ -112,13 +91,13 @@ store_options = _together(
     click.option(
         "--store",
         metavar="FILE|URL",
+        type=click.Path(),
         envvar="ACP_SESSION_STORE",
         help="A SQLite file, or a postgresql:// URL.",
     ),
     click.option(
         "--scope",
         metavar="NAME",
-        default="default",
         envvar="ACP_SESSION_SCOPE",
         help="The organization within the store.",
     ),

@@ -9,8 +9,7 @@ import anyio
 import click
 
 from acp_session.cli import setup
-from acp_session.cli.exiting import print_json, run_and_exit
-from acp_session.cli.options import TOOL_KINDS
+from acp_session.cli.exiting import print_json, print_record, run_and_exit
 from acp_session.cli.setup import Given
 from acp_session.cli.terminal import activity, say, write
 from acp_session.cli.views import show_ending, show_record
@@ -19,16 +18,18 @@ from acp_session.client.opening import open_session
 from acp_session.client.policies import Policy, allow_all, allow_kinds
 from acp_session.client.session import Session
 from acp_session.client.tasks import bare_task_group
+from acp_session.errors import ConfigurationError
 from acp_session.negotiation.runtimes import name_of
 from acp_session.protocol.updates import AgentMessageChunk, Notice
+from acp_session.values.record import SessionRecord
 from acp_session.values.reply import Reply
 
 _WRITE_EVERY = 0.02
 
 
 def run(given: Given) -> None:
-    name, prompt = _runtime_and_prompt(given)
     policy = _policy(given["allow"])
+    name, prompt = _runtime_and_prompt(given)
 
     async def work() -> int:
         async with _session(name, given, permissions=policy) as session:
@@ -47,10 +48,7 @@ def check(given: Given) -> None:
     async def work() -> int:
         async with _session(given["runtime"], given) as session:
             pass
-        if given["json"]:
-            print_json(record=session.record)
-        else:
-            show_record(session.record, sys.stdout)
+        print_record(session.record, as_json=given["json"])
         return 0
 
     run_and_exit(work, as_json=given["json"])
@@ -58,13 +56,13 @@ def check(given: Given) -> None:
 
 def _runtime_and_prompt(given: Given) -> tuple[str | None, str]:
     words = given["words"]
-    fewest = 1 if given["command"] is not None or given["resume"] else 2
+    fewest = 1 if given["command"] is not None or given["resume"] is not None else 2
     if not fewest <= len(words) <= 2:
         raise click.UsageError("Give RUNTIME and PROMPT, with the prompt in quotes.")
     prompt = words[-1]
     if prompt == "-":
         try:
-            prompt = sys.stdin.buffer.read().decode("utf-8-sig")
+            prompt = sys.stdin.buffer.read().decode("utf-8-sig") if sys.stdin else ""
         except UnicodeDecodeError:
             raise click.UsageError("The prompt on stdin is not UTF-8.") from None
         except KeyboardInterrupt:
@@ -75,11 +73,11 @@ def _runtime_and_prompt(given: Given) -> tuple[str | None, str]:
 
 
 def _policy(allowed: tuple[str, ...]) -> Policy:
-    kinds = {kind for listed in allowed for kind in listed.split(",")}
-    if unknown := kinds - TOOL_KINDS:
-        known = ", ".join(sorted(TOOL_KINDS))
-        raise click.UsageError(f"--allow takes {known}; not {', '.join(sorted(unknown))}.")
-    return allow_all if "all" in kinds else allow_kinds(*kinds)
+    kinds = [kind.strip() for listed in allowed for kind in listed.split(",")]
+    try:
+        return allow_all if set(kinds) == {"all"} else allow_kinds(*kinds)
+    except ConfigurationError as error:
+        raise click.UsageError(f"--allow: {error} For all of them, write --allow all.") from None
 
 
 @asynccontextmanager
@@ -88,9 +86,9 @@ async def _session(
 ) -> AsyncIterator[Session]:
     file = setup.config_file(given)
     async with setup.store(given) as store, AsyncExitStack() as stack:
-        if given.get("resume"):
+        if given.get("resume") is not None:
             keywords["resume"] = record = await look_up(given["resume"], store, None)
-            name = name or record.configuration or record.kind
+            name = _runtime_of(record, given) if name is None else name
         runtime = setup.runtime(name, given, file)
         keywords |= {
             "model": given["model"],
@@ -105,6 +103,15 @@ async def _session(
         with activity(name_of(runtime)) as (keywords["on_step"], _):
             session = await stack.enter_async_context(open_session(runtime, **keywords))
         yield session
+
+
+def _runtime_of(record: SessionRecord, given: Given) -> str | None:
+    if record.configuration is None and given["command"] is None:
+        # The kind's own command could run outside the container that the session was kept in.
+        raise ConfigurationError(
+            f"Session {record.id} ran on a command that is not stored. Give --command, or RUNTIME."
+        )
+    return record.configuration or record.kind
 
 
 async def _stream(session: Session, prompt: str) -> Reply:

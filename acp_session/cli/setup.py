@@ -24,7 +24,7 @@ Given = Mapping[str, Any]
 def config_file(given: Given) -> ConfigFile:
     """Never one from the working directory, since it names commands to run."""
     if given.get("config"):
-        return ConfigFile.load(Path(given["config"]).expanduser())
+        return ConfigFile.load(Path(given["config"]))
     default = _our_folder("XDG_CONFIG_HOME", ".config") / "config.toml"
     return ConfigFile.load(default) if default.exists() else ConfigFile()
 
@@ -32,8 +32,10 @@ def config_file(given: Given) -> ConfigFile:
 def store(given: Given) -> SqlStore:
     place = given.get("store") or str(_our_folder("XDG_DATA_HOME", ".local/share") / "store.sqlite")
     scope = given.get("scope") or DEFAULT_SCOPE
-    if "://" in place:
+    if place.startswith(("postgresql://", "postgres://")):
         return PostgresStore(place, scope=scope)
+    if "://" in place:
+        raise ConfigurationError("--store is the path of a SQLite file, or a postgresql:// URL.")
     return SqliteStore(place, scope=scope)
 
 

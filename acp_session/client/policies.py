@@ -2,7 +2,9 @@
 
 from collections.abc import Awaitable, Callable
 
+from acp_session.errors import ConfigurationError
 from acp_session.protocol.permissions import PermissionOption, PermissionRequest
+from acp_session.protocol.tools import TOOL_KINDS
 
 Decision = bool | PermissionOption | None
 Policy = Callable[[PermissionRequest], Awaitable[Decision]]
@@ -28,6 +30,11 @@ refuse_all: Policy = Rule(lambda _: False)
 
 def allow_kinds(*kinds: str) -> Policy:
     """Allows, once each, the tool calls of these kinds (`read`, `edit`, `execute`, ...)."""
+    for kind in kinds:
+        if kind not in TOOL_KINDS:
+            raise ConfigurationError(
+                f'"{kind}" is no kind of tool call. They are: {", ".join(TOOL_KINDS)}.'
+            )
     return Rule(lambda request: (request.tool_call.kind or "other") in kinds)
 
 

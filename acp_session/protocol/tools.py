@@ -9,6 +9,18 @@ from acp_session.protocol.content import ContentBlock
 
 RUNNING = ("pending", "in_progress")
 FINISHED = ("completed", "failed")
+TOOL_KINDS = (
+    "read",
+    "edit",
+    "delete",
+    "move",
+    "search",
+    "execute",
+    "think",
+    "fetch",
+    "switch_mode",
+    "other",
+)
 
 
 class ToolContent(Wire):

@@ -29,4 +29,4 @@ class Store(Protocol):
         """A configuration's offers, which have no models until it has run."""
 
     async def offers_by_kind(self, kind: str) -> Offers:
-        """`Offers.of_kind` over the kind's configurations."""
+        """`Offers.of_kind` over the kind's configurations. `claude` stands for `claude-code`."""

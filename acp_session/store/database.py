@@ -123,7 +123,7 @@ class Database(ABC):
         if version != STORE_FORMAT:
             raise self.unusable(
                 f"it has format {version}, and this release reads format {STORE_FORMAT}. "
-                "It was written by a newer release: upgrade acp-session"
+                "If a newer release wrote it, upgrade acp-session"
             )
         self.tune()
 

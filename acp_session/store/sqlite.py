@@ -15,7 +15,8 @@ class SqliteStore(SqlStore):
     """A store in a SQLite file on a local disk, which many processes may share."""
 
     def __init__(self, path: str | os.PathLike[str], *, scope: str = DEFAULT_SCOPE) -> None:
-        super().__init__(_Sqlite(Path(path).expanduser().absolute()), scope)
+        expanded = os.path.expanduser(path)  # noqa: PTH111 (pathlib raises for an unknown user)
+        super().__init__(_Sqlite(Path(expanded).absolute()), scope)
 
 
 class _Sqlite(Database):

@@ -9,7 +9,7 @@ from itertools import takewhile, zip_longest
 from operator import eq
 from typing import Any
 
-from acp_session.errors import AcpSessionError
+from acp_session.errors import AcpSessionError, AgentError, TurnError
 from acp_session.protocol.base import Json
 from acp_session.testing.transcript import Transcript
 from acp_session.transport.memory import in_process
@@ -41,10 +41,10 @@ def replay(path: Location, **fields: Any) -> Iterator[RuntimeConfig]:
         yield in_process(
             lambda: replayer, {"name": transcript.kind or "replay", "kind": kind} | fields
         )
-    except Exception:
-        # A mismatch makes the agent exit, and is the better account of whatever that caused.
+    except (AgentError, TurnError) as error:
+        # A mismatch makes the agent exit, and is the better account of that.
         if replayer.mismatch:
-            raise replayer.mismatch from None
+            raise replayer.mismatch from error
         raise
     replayer.finish()
 
@@ -105,6 +105,10 @@ def _compared(message: Json) -> Json:
     compared: Json = {key: message[key] for key in ("params", "result", "error") if key in message}
     if isinstance(params := compared.get("params"), dict):
         compared["params"] = {key: value for key, value in params.items() if key not in _IGNORED}
+        if isinstance(directories := params.get("additionalDirectories"), list):
+            inside = f"{params.get('cwd')}/"
+            relative = [str(directory).removeprefix(inside) for directory in directories]
+            compared["params"]["additionalDirectories"] = relative
     return compared
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from acp_session.negotiation.runtimes import kind_of
 from acp_session.protocol.base import Json
 from acp_session.transport.memory import in_process
 from acp_session.values.offers import EffortOffer, ModelOffer, Offers
@@ -60,13 +61,17 @@ class StandIn:
         self.prompts: list[Prompted] = []
         self._offers = offers if isinstance(offers, Offers) else _from_mapping(offers)
         self._reply = reply
+        self._modes = dict(_MODES)
         self._sessions: dict[str, dict[str, str]] = {}
         self._waiting: dict[str, Any] = {}
 
     def runtime(self, **fields: Any) -> RuntimeConfig:
         """A configuration that runs it in this process. `fields` are `RuntimeConfig`'s."""
         defaults = {"name": self._offers.configuration or "stand-in", "kind": self._offers.kind}
-        return in_process(lambda: self, defaults | fields)
+        runtime = in_process(lambda: self, defaults | fields)
+        if (kind := kind_of(runtime)) and kind.full_access_mode:
+            self._modes.setdefault(kind.full_access_mode, kind.full_access_mode)
+        return runtime
 
     def respond(self, message: Json) -> list[Json]:
         """What it sends on getting a message."""
@@ -108,7 +113,7 @@ class StandIn:
         if option == "effort":
             model = self._offers.model(self._sessions[session].get("model", ""))
             return {effort.id: effort.name for effort in (model.efforts if model else ()) or ()}
-        return _MODES if option == "mode" else {}
+        return self._modes if option == "mode" else {}
 
     def _options(self, session: str) -> list[Json]:
         """Lists the options, and resets each whose value is not on offer."""
@@ -147,6 +152,8 @@ class StandIn:
 
 
 def _from_mapping(efforts: Mapping[str, Sequence[str]]) -> Offers:
+    if any(isinstance(its, str) for its in efforts.values()):
+        raise TypeError("A model's efforts are a list, not one string.")
     return Offers(
         models=tuple(
             ModelOffer(id=model, name=model, efforts=tuple(EffortOffer(id=e, name=e) for e in its))

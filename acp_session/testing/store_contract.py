@@ -66,6 +66,7 @@ class StoreContract:
         await store.learn(_offers({"opus": None}, configuration="three", kind="claude-code"))
         merged = _efforts(await store.offers_by_kind("codex"))
         assert merged == {"m": ["low", "high"], "n": None, "o": []}
+        assert _efforts(await store.offers_by_kind("claude")) == {"opus": None}
 
     async def test_learning_at_once_loses_nothing(self, open_store: OpenStore) -> None:
         models = [f"m{number}" for number in range(8)]

@@ -52,7 +52,7 @@ class Witness:
         return self.error(AgentExitedError, step, f"{how} during {step}.")
 
     def timed_out(self, step: str, what: str, limit: str) -> AgentTimeoutError:
-        advice = f"If it needs longer, raise Timeouts.{limit}."
+        advice = f"If it needs longer, raise Timeouts.{limit} (--timeout {limit}=SECONDS)."
         return self.error(AgentTimeoutError, step, f"timed out: {what}.", advice=advice)
 
     def answered(self, step: str, error: Any) -> AgentError:

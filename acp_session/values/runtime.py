@@ -38,6 +38,13 @@ class RuntimeConfig(Value):
     def _one_spelling(cls, kind: str | Kind | None) -> str | Kind | None:
         return canonical(kind) if isinstance(kind, str) else kind
 
+    @field_validator("command", "pass_env", mode="before")
+    @classmethod
+    def _not_one_string(cls, given: object) -> object:
+        if isinstance(given, str):
+            raise ValueError('give a list, such as ["first", "second"], and not one string')
+        return given
+
     @field_validator("command", "pass_env")
     @classmethod
     def _frozen(cls, items: Sequence[str] | None) -> Sequence[str] | None:

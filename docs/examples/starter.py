@@ -114,8 +114,10 @@ async def lines(id: str, session: Session, turn: Turn) -> AsyncIterator[str]:
 
 
 def refusal(request: Request, error: Exception) -> Response:
+    if isinstance(error, KeyError):
+        return JSONResponse({"error": {"message": f"There is no {error}."}}, 404)
     known = error.to_dict() if isinstance(error, AcpSessionError) else {"message": str(error)}
-    return JSONResponse({"error": known}, 404 if isinstance(error, KeyError) else 422)
+    return JSONResponse({"error": known}, 422)
 
 
 def application(server: Server) -> Starlette:

@@ -40,6 +40,17 @@ def test_a_file_saved_on_windows_is_the_same(tmp_path):
         ('"claude"', '"cladue"', 'configurations.sandbox.kind: unknown kind "cladue"'),
         ("codex = {", "codx = {", 'roles.reviewer.settings.codx: unknown kind "codx"'),
         ('effort = "high"', 'efort = "high"', "roles.reviewer.settings.codex.efort: unknown key"),
+        (
+            '["docker", "run", "-i", "agents"]',
+            '"docker run"',
+            "configurations.sandbox.command: give a list",
+        ),
+        (
+            "[roles.old]",
+            "[configurations.empty]\n[roles.old]",
+            "configurations.empty: give it a kind",
+        ),
+        ("[roles.old]", '[roles.old]\nname = "new"', "roles.old.name: the table's key"),
         ("[configurations.", "[configuration.", "configuration: unknown key"),
         ('"gpt-5.5"', "5.5", "roles.old.settings.codex.model: Input should be a valid string"),
         ('"medium"', "\u201cmedium\u201d", "not valid TOML: .*line 4"),

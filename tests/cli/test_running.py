@@ -120,7 +120,7 @@ def test_json_is_one_object_for_a_run_a_check_and_each_failure(cli, configure, a
 @pytest.mark.parametrize(
     ("arguments", "outcome"),
     [
-        ("--allow ping", "allow_once"),
+        ("--allow all ping", "allow_once"),
         ("ping --allow", "allow_once"),
         ("--allow read,execute ping", "allow_once"),
         ("ping --allow read", "reject_once"),
@@ -156,7 +156,12 @@ def test_a_stored_session_resumes_on_its_roles_settings(cli, configure, scripted
         ("run demo hi --resume nope", 2, "no session nope"),
         ("run demo two words", 2, "in quotes"),
         ("run demo ' '", 2, "empty"),
-        ("run demo hi --allow read,exec", 2, "not exec"),
+        ("run demo hi --allow read,exec", 2, '"exec" is no kind of tool call'),
+        ("run demo hi --allow ''", 2, "no kind of tool call"),
+        ("run demo --allow write", 2, "write --allow all"),
+        ("run demo hi --resume ''", 2, "no session"),
+        ("sessions --store sqlite:///x", 2, "path of a SQLite file"),
+        ("offers demo --cwd /", 2, "Add --refresh"),
         ("run demo hi --timeout 5", 2, "like turn=600"),
         ("check", 2, "Name a RUNTIME"),
         ('check --command "a \'b"', 2, "No closing quotation"),
@@ -187,3 +192,10 @@ def test_a_closed_pipe_ends_the_run_quietly(scripted):
         assert process.stdout.read(4) == b"0 1 "
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 1)
+
+
+def test_a_session_that_ran_on_a_command_never_resumes_on_the_kinds_own(cli, agent):
+    ran = cli("check", "demo", "--command", agent.command, "--json")
+    id = json.loads(ran.stdout)["record"]["id"]
+    assert "Give --command" in cli("run", "--resume", id, "again").stderr
+    assert cli("run", "--resume", id, "again", "--command", agent.command).stdout == "pong\n"

@@ -133,3 +133,22 @@ async def test_the_stand_in_has_each_models_own_efforts_and_says_what_it_is():
         await run(stand_in.runtime(), "hello", model="5.5", effort="ultra")
     assert "stand-in" in text
     assert stand_in.prompts == [("hello", "gpt-6.3-astra", "ultra", "agent")]
+
+
+async def test_the_tests_own_failure_is_not_hidden_by_the_mismatch_that_it_causes():
+    with pytest.raises(KeyError), replay(GOOD.path) as runtime:
+        async with open_session(runtime, **GOOD.asks):
+            raise KeyError
+
+
+async def test_directories_under_the_cwd_replay_in_another_checkout(tmp_path):
+    runtime = StandIn({"m": []}, reply="hi").runtime()
+    await run(runtime, cwd="/a", additional_directories=["/a/lib"], transcript=tmp_path / "t")
+    with replay(tmp_path / "t") as runtime:
+        assert await run(runtime, cwd="/b", additional_directories=["/b/lib"]) == []
+
+
+async def test_the_stand_in_has_the_full_access_mode_of_the_kind_that_it_plays():
+    stand_in = StandIn({"opus": []})
+    await run(stand_in.runtime(kind="claude"), "hello", mode="full-access")
+    assert stand_in.prompts[0].mode == "bypassPermissions"
