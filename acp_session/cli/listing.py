@@ -1,6 +1,5 @@
 """The commands that show what is stored: `offers` and `sessions`."""
 
-
 from acp_session.cli import setup
 from acp_session.cli.exiting import print_json, print_record, run_and_exit
 from acp_session.cli.setup import Given

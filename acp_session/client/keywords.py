@@ -87,7 +87,7 @@ def shared(given: SharedKeywords) -> SessionKeywords:
 def directory(path: Location | None) -> str:
     """An absolute path is sent as given, since it may exist only where the agent runs."""
     if path is None:
-        return str(Path.cwd())
+        return os.getcwd()  # noqa: PTH109 (a Path costs 3% of opening a session)
     if (text := os.fspath(path)).startswith("/"):
         return text
     found = Path(text).expanduser().resolve()

@@ -159,6 +159,8 @@ class Connection:
                 break
             if data:
                 self._hand_over(data)
+            # Whoever was woken goes first, so that its next request is sent before we rearm.
+            await anyio.lowlevel.checkpoint()
             while self.handler.should_pause():
                 self._pause = anyio.Event()
                 await self._pause.wait()
