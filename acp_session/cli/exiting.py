@@ -20,6 +20,7 @@ from acp_session.errors import (
     StoreError,
     TurnError,
 )
+from acp_session.transport.process import require_posix
 from acp_session.values.record import SessionRecord
 
 _STATUSES = {ConfigurationError: 2, StoreError: 2, NegotiationError: 3, AgentError: 4}
@@ -51,6 +52,7 @@ def report(error: AcpSessionError, *, as_json: bool) -> int:
 def run_and_exit(work: Callable[[], Awaitable[int]], *, as_json: bool) -> NoReturn:
     """`work` returns the exit status. A signal cancels it, which stops its agent in order."""
     try:
+        require_posix()
         status = anyio.run(_until_signalled, work, as_json)
     except AcpSessionError as error:
         status = report(error, as_json=as_json)

@@ -11,7 +11,7 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 
 class CommandLine(click.Group):
-    """Keeps the promise of `--json` when the usage is wrong."""
+    """Keeps the promises of `--json` and the exit statuses before a command gets to run."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta["json"] = "--json" in args
@@ -20,6 +20,9 @@ class CommandLine(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except KeyboardInterrupt:
+            # Before any agent has started. From then on the signal is handled, not raised.
+            sys.exit(130)
         except click.UsageError as error:
             if not ctx.meta["json"]:
                 raise

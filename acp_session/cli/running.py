@@ -65,8 +65,6 @@ def _runtime_and_prompt(given: Given) -> tuple[str | None, str]:
             prompt = sys.stdin.buffer.read().decode("utf-8-sig") if sys.stdin else ""
         except UnicodeDecodeError:
             raise click.UsageError("The prompt on stdin is not UTF-8.") from None
-        except KeyboardInterrupt:
-            sys.exit(130)
     if not prompt.strip():
         raise click.UsageError("The prompt is empty.")
     return (words[0] if len(words) == 2 else None), prompt

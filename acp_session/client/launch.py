@@ -1,6 +1,5 @@
 """From a configuration to a running agent with a connection to it."""
 
-import os
 from typing import NamedTuple
 
 import acp_session.log as log
@@ -10,7 +9,7 @@ from acp_session.transport.connection import Connection
 from acp_session.transport.environment import agent_environment
 from acp_session.transport.link import Link
 from acp_session.transport.memory import InProcessRuntime, MemoryLink
-from acp_session.transport.process import Process, find_command
+from acp_session.transport.process import Process, find_command, require_posix
 from acp_session.transport.recorder import Location, Recorder
 from acp_session.transport.witness import Witness
 from acp_session.values.runtime import RuntimeConfig
@@ -54,10 +53,7 @@ def launch(config: RuntimeConfig, cwd: str, transcript: Location | None) -> Laun
 
 
 def _spawn(config: RuntimeConfig, environment: dict[str, str], cwd: str) -> Process:
-    if os.name != "posix":
-        raise ConfigurationError(
-            "Running an agent needs POSIX process groups. On Windows, use WSL."
-        )
+    require_posix()
     kind, name = kind_of(config), name_of(config)
     program, *arguments = command_of(config)
     why = "not found"

@@ -14,10 +14,16 @@ from typing import cast
 
 import anyio
 
+from acp_session.errors import ConfigurationError
 from acp_session.transport.group import ProcessGroup
 
 _READ_SIZE = 65536
 _STDERR_KEPT = 32768
+
+
+def require_posix() -> None:
+    if os.name != "posix":
+        raise ConfigurationError("Running agents needs POSIX process groups. On Windows, use WSL.")
 
 
 def find_command(name: str, environment: Mapping[str, str]) -> str | None:

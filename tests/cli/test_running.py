@@ -199,3 +199,12 @@ def test_a_session_that_ran_on_a_command_never_resumes_on_the_kinds_own(cli, age
     id = json.loads(ran.stdout)["record"]["id"]
     assert "Give --command" in cli("run", "--resume", id, "again").stderr
     assert cli("run", "--resume", id, "again", "--command", agent.command).stdout == "pong\n"
+
+
+def test_ctrl_c_before_the_agent_is_spawned_exits_130(cli, configure, agent, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("anyio.run", interrupt)
+    configure(agent)
+    assert (cli("run", "scripted", "ping").exit_code, agent.entries()) == (130, [])
