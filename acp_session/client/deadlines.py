@@ -15,26 +15,23 @@ async def wait_for_news(turn: Progress, conversation: Conversation) -> None:
     """Returns when the turn has updates to read, or is over."""
     connection = conversation.channel.connection
     # While the consumer was busy, reading may have paused; that is not the agent's silence.
-    waiting_since = anyio.current_time()
+    now = waiting_since = anyio.current_time()
     deadline = min(turn.settled_at, turn.give_up_at)
     while not turn.over:
-        if anyio.current_time() >= deadline:
+        if now >= deadline:
             # If the loop was blocked past a deadline, what we waited for may have come in time.
             connection.catch_up()
-        deadline = _enforce(turn, conversation, waiting_since)
+        deadline = _enforce(turn, conversation, waiting_since, now)
         if turn.over or (turn.mailbox and turn.mailbox.updates):
             return
         await turn.changed.wait(deadline)
+        now = anyio.current_time()
 
 
-def _enforce(turn: Progress, conversation: Conversation, waiting_since: float) -> float:
+def _enforce(turn: Progress, conversation: Conversation, waiting_since: float, now: float) -> float:
     """Acts on a limit that has passed, and returns when to look again."""
-    inbox, witness, timeouts = (
-        conversation.inbox,
-        conversation.channel.witness,
-        conversation.timeouts,
-    )
-    now, idle = anyio.current_time(), timeouts.idle
+    inbox, witness = conversation.inbox, conversation.channel.witness
+    timeouts, idle = conversation.timeouts, conversation.timeouts.idle
     if turn.answered or turn.cancelled:
         end_at = turn.settled_at if turn.answered else turn.give_up_at
         if now >= end_at:

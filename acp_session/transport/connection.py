@@ -17,7 +17,7 @@ from acp_session.errors import AgentError, ConfigurationError, ProtocolError
 from acp_session.protocol.base import Json, Line, dig
 from acp_session.protocol.requests import Call
 from acp_session.transport.framing import Framer, LimitExceeded, decode
-from acp_session.transport.link import Link
+from acp_session.transport.link import BATCH_SIZE, Link
 from acp_session.transport.recorder import Recorder
 from acp_session.transport.witness import Witness
 
@@ -28,7 +28,7 @@ MOST_UNSENT = 256 * 2**20
 _UNREADABLE = (-32700, -32600)
 _EXIT_AFTER_EOF = 0.5
 # A pipe holds at most 1 MiB, so more than this is being written as we read.
-_READS_TO_CATCH_UP = 16
+_READS_TO_CATCH_UP = 2**20 // BATCH_SIZE + 1
 _NOISE_LOGGED = 200
 
 _Result = TypeVar("_Result")
@@ -152,14 +152,12 @@ class Connection:
             self._pause.set()
 
     async def _read(self) -> None:
-        while True:
-            await self._link.readable()
-            data = self._link.read()
-            if data == b"":
-                break
-            if data:
-                self._hand_over(data)
-            # Whoever was woken goes first, so that its next request is sent before we rearm.
+        while (data := self._link.read()) != b"":
+            if data is None:
+                await self._link.readable()
+                continue
+            self._hand_over(data)
+            # Whoever was woken goes first, to read this batch or to send its next request.
             await anyio.lowlevel.checkpoint()
             while self.handler.should_pause():
                 self._pause = anyio.Event()

@@ -2,6 +2,10 @@
 
 from typing import Protocol
 
+# Few enough updates that they are read and freed before the garbage collector's next pass. With
+# 64 KiB they outlive it, and the full collections that follow take a quarter of streaming's time.
+BATCH_SIZE = 16 * 2**10
+
 
 class Link(Protocol):
     @property
@@ -18,9 +22,10 @@ class Link(Protocol):
         """Never waits, so a cancellation cannot cut a frame in half."""
 
     def read(self) -> bytes | None:
-        """What has arrived: `None` if nothing has yet, and `b""` at the end."""
+        """A batch of what has arrived: `None` if nothing has yet, and `b""` at the end."""
 
-    async def readable(self) -> None: ...
+    async def readable(self) -> None:
+        """After `read` has given `None`, waits until it may give more."""
 
     async def run(self) -> None:
         """Tends the agent, and returns when it exits."""

@@ -7,6 +7,7 @@ import anyio
 from pydantic_core import from_json, to_json
 
 from acp_session.protocol.base import Json
+from acp_session.transport.link import BATCH_SIZE
 from acp_session.values.runtime import RuntimeConfig
 
 
@@ -57,13 +58,12 @@ class MemoryLink:
         self._arrived.set()
 
     def read(self) -> bytes | None:
-        data = bytes(self._output[:65536])
-        del self._output[:65536]
+        data = bytes(self._output[:BATCH_SIZE])
+        del self._output[:BATCH_SIZE]
         return data or None
 
     async def readable(self) -> None:
-        if not self._output:
-            self._arrived = anyio.Event()
+        self._arrived = anyio.Event()
         await self._arrived.wait()
 
     async def run(self) -> None:

@@ -16,8 +16,9 @@ import anyio
 
 from acp_session.errors import ConfigurationError
 from acp_session.transport.group import ProcessGroup
+from acp_session.transport.link import BATCH_SIZE
 
-_READ_SIZE = 65536
+_STDERR_READ = 65536
 _STDERR_KEPT = 32768
 
 
@@ -74,7 +75,7 @@ class Process:
             self._has_unsent.set()
 
     def read(self) -> bytes | None:
-        return self._stdout.read(_READ_SIZE)
+        return self._stdout.read(BATCH_SIZE)
 
     async def readable(self) -> None:
         await anyio.wait_readable(self._stdout.fileno())
@@ -123,7 +124,7 @@ class Process:
 
     def _read_stderr(self) -> bool:
         """Whether more may come."""
-        data = self._stderr.read(_READ_SIZE)
+        data = self._stderr.read(_STDERR_READ)
         if data:
             self._stderr_tail = (self._stderr_tail + data)[-_STDERR_KEPT:]
         return data != b""
