@@ -139,8 +139,7 @@ class Agent:
             finally:
                 self._link.release()
             for conversation in self._conversations:
-                conversation.inbox.closing = True
-                conversation.closed.set()
+                conversation.release()
             if self._recorder:
                 self._recorder.close()
             self._stopped.set()

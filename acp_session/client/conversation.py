@@ -135,6 +135,12 @@ class Conversation:
         if not quietly:
             self.raise_failure()
 
+    def release(self) -> None:
+        """Frees whoever waits, when the agent's tasks have ended without closing the session."""
+        self.inbox.closing = True
+        self.inbox.end(self.inbox.turn)
+        self.closed.set()
+
     async def attach(self) -> None:
         order, channel = self._order, self.channel
         for server in order.servers:
@@ -183,8 +189,7 @@ class Conversation:
         try:
             with anyio.move_on_after(self.timeouts.shutdown):
                 await self._take_leave()
-            if inbox.turn:
-                inbox.end(inbox.turn)
+            inbox.end(inbox.turn)
             self._router.detach(inbox)
             if inbox.listener:
                 with anyio.move_on_after(self.timeouts.shutdown):

@@ -1,4 +1,8 @@
-"""Waits on a turn, and holds it to its time limits."""
+"""Holds a turn to its time limits.
+
+One task does so for the whole turn: the limits hold while the caller is busy, and waiting for an
+update costs no timer.
+"""
 
 from math import inf
 
@@ -6,43 +10,38 @@ import anyio
 
 from acp_session.client.conversation import Conversation
 from acp_session.client.progress import Progress
-from acp_session.client.tasks import deadline_after
 
 _STEP = "session/prompt"
 
 
-async def wait_for_news(turn: Progress, conversation: Conversation) -> None:
-    """Returns when the turn has updates to read, or is over."""
-    connection = conversation.channel.connection
-    # While the consumer was busy, reading may have paused; that is not the agent's silence.
-    now = waiting_since = anyio.current_time()
-    deadline = min(turn.settled_at, turn.give_up_at)
+async def watch(turn: Progress, conversation: Conversation) -> None:
+    inbox, idle = conversation.inbox, conversation.timeouts.idle
     while not turn.over:
-        if now >= deadline:
+        await turn.changed.wait(_deadline(turn, idle))
+        if not turn.over and not inbox.can_wait:
             # If the loop was blocked past a deadline, what we waited for may have come in time.
-            connection.catch_up()
-        deadline = _enforce(turn, conversation, waiting_since, now)
-        if turn.over or (turn.mailbox and turn.mailbox.updates):
-            return
-        await turn.changed.wait(deadline)
-        now = anyio.current_time()
+            conversation.channel.connection.catch_up()
+        if not turn.over and anyio.current_time() >= _deadline(turn, idle):
+            _enforce(turn, conversation)
 
 
-def _enforce(turn: Progress, conversation: Conversation, waiting_since: float, now: float) -> float:
-    """Acts on a limit that has passed, and returns when to look again."""
+def _deadline(turn: Progress, idle: float | None) -> float:
+    if turn.answered:
+        return turn.settled_at
+    if turn.cancelled:
+        return turn.give_up_at
+    return min(turn.limit_at, inf if idle is None else turn.heard_at + idle)
+
+
+def _enforce(turn: Progress, conversation: Conversation) -> None:
     inbox, witness = conversation.inbox, conversation.channel.witness
-    timeouts, idle = conversation.timeouts, conversation.timeouts.idle
+    timeouts, now = conversation.timeouts, anyio.current_time()
     if turn.answered or turn.cancelled:
-        end_at = turn.settled_at if turn.answered else turn.give_up_at
-        if now >= end_at:
-            inbox.end(turn)
-        return end_at
-
-    idle_at = inf if idle is None else max(turn.heard_at, waiting_since) + idle
-    if now >= turn.limit_at:
+        inbox.end(turn)
+    elif now >= turn.limit_at:
         inbox.fail(witness.timed_out(_STEP, f"the turn took more than {timeouts.turn:g} s", "turn"))
-    elif now >= idle_at:
-        if inbox.tools.left_open() or inbox.permissions.open or inbox.behind:
-            return min(turn.limit_at, deadline_after(idle))
-        inbox.fail(witness.timed_out(_STEP, f"it was silent for {idle:g} s in a turn", "idle"))
-    return min(turn.limit_at, idle_at)
+    elif inbox.tools.left_open() or inbox.permissions.open or inbox.behind:
+        turn.heard_at = now
+    else:
+        silence = f"it was silent for {timeouts.idle:g} s in a turn"
+        inbox.fail(witness.timed_out(_STEP, silence, "idle"))

@@ -94,12 +94,13 @@ class Inbox:
         listening = self.listener.mailbox if self.listener else None
         self._mailboxes = [mailbox for mailbox in (listening, turn.mailbox) if mailbox]
 
-    def end(self, turn: Progress) -> None:
-        if turn is self.turn:
+    def end(self, turn: Progress | None) -> None:
+        if turn and turn is self.turn:
             self.turn, turn.over, turn.left_open = None, True, self.tools.left_open()
             self.abandoned_a_turn |= not turn.answered
             self.stop_filling(turn.mailbox)
             turn.changed.fire()
+            turn.readable.fire()
 
     def stop_filling(self, mailbox: Mailbox | None) -> None:
         if mailbox in self._mailboxes:
@@ -153,7 +154,7 @@ class Inbox:
             if turn.heard_at >= turn.settled_at:
                 self.end(turn)
             elif turn.mailbox:
-                turn.changed.fire()
+                turn.readable.fire()
 
     def ask_permission(self, id: Any, request: PermissionRequest) -> None:
         if self.closing or self.abandoned_a_turn or (self.turn and self.turn.cancelled):

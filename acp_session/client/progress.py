@@ -10,6 +10,7 @@ from acp_session.client.tasks import Signal, deadline_after
 from acp_session.client.text import ReplyText
 from acp_session.errors import AgentError
 from acp_session.protocol.answers import Ending, read_ending
+from acp_session.protocol.updates import Update
 from acp_session.transport.connection import Connection
 from acp_session.values.reply import Cost, Reply, ToolSummary
 
@@ -31,7 +32,9 @@ class Progress:
         limit_at: float,
     ) -> None:
         self.mailbox = mailbox
+        # `changed` is for `answered`, `cancelled` and `over`; `readable` for updates and `over`.
         self.changed = Signal()
+        self.readable = Signal()
         self.text = text
         self.cost: Cost | None = None
         self.refused: list[ToolSummary] = []
@@ -62,6 +65,14 @@ class Progress:
         if self._settle and self._connection.alive:
             self.settled_at = deadline_after(self._settle)
         self.changed.fire()
+
+    async def news(self) -> list[Update]:
+        """Waits for unread updates. There are none once the turn is over and all are read."""
+        while not (self.mailbox and self.mailbox.updates):
+            if self.over:
+                return []
+            await self.readable.wait()
+        return self.mailbox.take()
 
     def reply(self) -> Reply:
         stop_reason = self.ending.stop_reason if self.ending else None

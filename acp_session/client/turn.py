@@ -8,7 +8,7 @@ import anyio
 
 import acp_session.log as log
 from acp_session.client.conversation import Conversation
-from acp_session.client.deadlines import wait_for_news
+from acp_session.client.deadlines import watch
 from acp_session.client.mailbox import Mailbox
 from acp_session.client.progress import Progress
 from acp_session.client.tasks import deadline_after
@@ -52,9 +52,8 @@ class Turn:
         for update in self._batch:
             return update
         while not self._concluded:
-            await wait_for_news(self._progress, self._conversation)
-            if (mailbox := self._progress.mailbox) and mailbox.updates:
-                self._batch = iter(mailbox.take())
+            if updates := await self._progress.news():
+                self._batch = iter(updates)
                 return next(self._batch)
             if await self._signed_in_for_another_try():
                 await self._send()
@@ -84,6 +83,7 @@ class Turn:
             limit_at=deadline_after(conversation.timeouts.turn),
         )
         self._inbox.begin(self._call, self._progress)
+        self._channel.tasks.start_soon(watch, self._progress, conversation)
         if self._cancel_requested:  # while the settings were being restored
             self._inbox.cancel()
 
@@ -107,7 +107,7 @@ class Turn:
         self._inbox.cancel()
         try:
             with anyio.CancelScope(shield=True):
-                await wait_for_news(progress, self._conversation)
+                await progress.news()
         finally:
             self._inbox.end(progress)
         await self._conclude(listen_until=-inf if in_a_hurry else progress.limit_at)

@@ -191,6 +191,24 @@ async def test_a_turn_past_its_limit_is_cancelled_and_fails(scripted, limit):
     assert failure.value.reply.text == "working"
 
 
+async def test_the_turns_limit_holds_while_its_reader_is_busy(scripted):
+    agent = scripted(agents.WaitsForCancel)
+    async with agent.open(timeouts=Timeouts(turn=0.2)) as session:
+        with pytest.raises(TurnError, match=r"Timeouts\.turn"):
+            async with session.stream("ping") as turn:
+                async for _ in turn:
+                    await until(lambda: "session/cancel" in agent.methods)
+
+
+async def test_an_agent_that_we_have_paused_is_not_idle_and_stays_paused(scripted):
+    agent = scripted(agents.Floods, count=5000)
+    async with agent.open(timeouts=Timeouts(idle=0.7)) as session, session.stream("ping") as turn:
+        await anext(turn)
+        await anyio.sleep(1.5)
+        assert not agent.noted("flooded")
+        assert len([update async for update in turn]) == 4999
+
+
 @pytest.mark.parametrize("content", [None, "malformed"])
 async def test_silence_during_a_tool_call_is_not_idleness(scripted, content):
     reply = await scripted(agents.RunsALongTool, content=content).run(timeouts=Timeouts(idle=0.7))
