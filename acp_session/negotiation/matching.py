@@ -52,6 +52,9 @@ def match(
     """Finds a request in `offered` (id to display name): by id, then by name, then by part."""
     if isinstance(request, Exact):
         return Match(candidates=(request.id,), by="id") if request.id in offered else Match()
+    for id in (request, request.strip()):
+        if id in offered:
+            return Match(candidates=(id,), by="id")
     for by, hits in _steps(request, offered, brand and fold(brand), parts):
         if hits:
             return Match(candidates=tuple(hits), by=by)
@@ -69,8 +72,6 @@ def words(text: str) -> list[str]:
 def _steps(
     request: str, offered: Mapping[str, str], brand: str | None, parts: bool
 ) -> Iterator[tuple[MatchedBy, list[str]]]:
-    yield "id", [id for id in (request, request.strip()) if id in offered][:1]
-
     if not (text := fold(request)):
         return
     entries = [(id, fold(id), fold(name)) for id, name in offered.items()]

@@ -56,6 +56,7 @@ class State(NamedTuple):
 
 def _by_setting(options: list[Option]) -> dict[str, Option]:
     found: dict[str, Option] = {}
+    taken: set[str | None] = set(NAMED_SETTINGS)
     selects = [option for option in options if option.route == "select"]
     for setting, (category, ids) in _SIGNS.items():
         candidates = [option for option in selects if option.category == category]
@@ -64,7 +65,7 @@ def _by_setting(options: list[Option]) -> dict[str, Option]:
             candidates.sort(key=lambda option: _rank(option, ids))
         if candidates:
             found[setting] = candidates[0]
-    taken = {*NAMED_SETTINGS, *(option.id for option in found.values())}
+            taken.add(candidates[0].id)
     for option in options:
         if option.id is not None and option.id not in taken:
             found.setdefault(option.id, option)

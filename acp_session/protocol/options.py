@@ -31,12 +31,13 @@ class Report(NamedTuple):
 
 
 def read_report(result: Any) -> Report:
+    if not isinstance(result, dict):
+        return Report()
+    models, modes = result.get("models"), result.get("modes")
     return Report(
-        read_options(dig(result, "configOptions")),
-        _old_list(
-            dig(result, "models"), "old_model", "currentModelId", "availableModels", "modelId"
-        ),
-        _old_list(dig(result, "modes"), "old_mode", "currentModeId", "availableModes", "id"),
+        read_options(result.get("configOptions")),
+        _old_list(models, "old_model", "currentModelId", "availableModels", "modelId"),
+        _old_list(modes, "old_mode", "currentModeId", "availableModes", "id"),
     )
 
 

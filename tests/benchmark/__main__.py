@@ -14,7 +14,7 @@ from acp_session.values.kinds import KINDS
 from tests.benchmark.report import shown
 from tests.live.lab import open_lab
 
-ROUNDS = 5
+ROUNDS = 11
 IMPORTS = {
     # Ours loads lazily, so the backend and the first validators are loaded here too.
     "ours": "import anyio; from acp_session import open_session, resolve; "
@@ -50,6 +50,7 @@ def real(kind, model, effort_id, side):
 ROWS = {
     "Message chunks": case("stream", "chunks", 50_000, 0, "content"),
     "Tool-call updates": case("stream", "tools", 20_000, 200, "status"),
+    "Chunks that come one at a time, CPU": case("stream", "drip", 2000, 0, "content"),
     "Open and negotiate, 12 models": case("negotiate", 12, 500),
     "Open and negotiate, 400 models": case("negotiate", 400, 60),
     "A permission round trip, ready-made policy": case("permissions", 3000, True),

@@ -6,7 +6,7 @@ from time import perf_counter
 import anyio
 
 from acp_session import RuntimeConfig, Starter, allow_all, connect, open_session
-from tests.benchmark.work import EFFORT, FLOOD, MODEL, dawdle, measure, peak_megabytes
+from tests.benchmark.work import EFFORT, FLOOD, MODEL, clock_for, dawdle, measure, peak_megabytes
 
 
 def flood(models=12):
@@ -26,9 +26,10 @@ async def read(session, prompt, field, slowly=False):
 async def stream(kind, count, size, field, transcript=None):
     async with open_session(flood(), transcript=transcript) as session:
         await read(session, f"{kind} 1 {size}", field)
-        start = perf_counter()
+        clock = clock_for(kind)
+        start = clock()
         assert await read(session, f"{kind} {count} {size}", field) == count
-        return (perf_counter() - start) / count
+        return (clock() - start) / count
 
 
 async def negotiate(models, count):

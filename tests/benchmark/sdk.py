@@ -7,7 +7,7 @@ from time import perf_counter
 from acp import PROTOCOL_VERSION, Client, spawn_agent_process
 from acp.schema import AllowedOutcome, RequestPermissionResponse, TextContentBlock
 
-from tests.benchmark.work import EFFORT, FLOOD, MODEL, dawdle, measure, peak_megabytes
+from tests.benchmark.work import EFFORT, FLOOD, MODEL, clock_for, dawdle, measure, peak_megabytes
 
 
 class Reader(Client):
@@ -53,9 +53,10 @@ async def stream(kind, count, size, field):
     async with started(client := Reader(field)) as connection:
         session = await opened(connection)
         await prompt(connection, session, f"{kind} 1 {size}", client, 1)
-        start = perf_counter()
+        clock = clock_for(kind)
+        start = clock()
         await prompt(connection, session, f"{kind} {count} {size}", client, count + 1)
-        return (perf_counter() - start) / count
+        return (clock() - start) / count
 
 
 async def negotiate(models, count):

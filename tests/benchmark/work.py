@@ -4,6 +4,7 @@ import asyncio
 import json
 import sys
 from pathlib import Path
+from time import perf_counter, process_time
 
 FLOOD = [sys.executable, "-S", str(Path(__file__).with_name("flood_agent.py"))]
 MODEL, EFFORT = "model-3", "high"
@@ -13,6 +14,11 @@ async def dawdle(count):
     """A consumer that takes 1 ms over every hundred updates, as one that forwards them might."""
     if count % 100 == 0:
         await asyncio.sleep(0.001)
+
+
+def clock_for(kind):
+    """An agent that pauses sets the pace, so what counts there is the client's CPU time."""
+    return process_time if kind == "drip" else perf_counter
 
 
 def peak_megabytes():
