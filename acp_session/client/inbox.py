@@ -1,9 +1,6 @@
 """All that the agent sends about one session, sorted to the turn, the tracker and the caller."""
 
-from math import inf
 from typing import Any
-
-import anyio
 
 from acp_session.client.channel import Channel
 from acp_session.client.listener import Listener, OnUpdate
@@ -85,7 +82,7 @@ class Inbox:
             if quirks.changes_effort_unreported(call.params):
                 self._tracker.doubt_effort()
                 self._check_drift()
-            if turn.settled_at == inf:
+            if not (turn.settle and self._channel.connection.alive):
                 self.end(turn)
 
         self._channel.connection.request(call, on_answer)
@@ -110,7 +107,7 @@ class Inbox:
     def cancel(self) -> None:
         turn = self.turn
         if turn and not turn.answered and not turn.cancelled:
-            turn.cancelled, turn.give_up_at = True, deadline_after(self._timeouts.shutdown)
+            turn.cancelled, turn.deadline = True, deadline_after(self._timeouts.shutdown)
             self._channel.connection.notify(requests.cancel(self.session_id))
             self.permissions.withdraw_all()
             turn.changed.fire()
@@ -147,13 +144,11 @@ class Inbox:
         if self.listener:
             self.listener.changed.fire()
         if turn := self.turn:
-            turn.heard_at = anyio.current_time()
+            turn.active = True
             if turn.text.buffer.tell() > LONGEST_REPLY and not turn.failure:
                 what = f"its answer passed {LONGEST_REPLY:,} characters"
                 self.fail(self._channel.connection.broken("session/prompt", what))
-            if turn.heard_at >= turn.settled_at:
-                self.end(turn)
-            elif turn.mailbox:
+            if turn.mailbox:
                 turn.readable.fire()
 
     def ask_permission(self, id: Any, request: PermissionRequest) -> None:
@@ -164,7 +159,7 @@ class Inbox:
 
     def _permission_answered(self, request: PermissionRequest, allowed: bool) -> None:
         if turn := self.turn:
-            turn.heard_at = anyio.current_time()
+            turn.active = True
             if not allowed:
                 turn.refused.append(summary(stated(request.tool_call)))
 

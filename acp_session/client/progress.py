@@ -1,9 +1,6 @@
 """A turn as the reader sees it: what has arrived, and whether it is over."""
 
-from math import inf
 from typing import Any
-
-import anyio
 
 from acp_session.client.mailbox import Mailbox
 from acp_session.client.tasks import Signal, deadline_after
@@ -46,12 +43,12 @@ class Progress:
         self.answered = False
         self.over = False
         self.cancelled = False
+        self.settle = settle
         self.limit_at = limit_at
-        self.give_up_at = inf
-        self.settled_at = inf
-        self.heard_at = anyio.current_time()
+        # The turn's limit; once it is cancelled or answered, the end of the wait that follows.
+        self.deadline = limit_at
+        self.active = False
         self._connection = connection
-        self._settle = settle
 
     def answer(self, result: Any, error: AgentError | None) -> None:
         if self.over:
@@ -62,8 +59,7 @@ class Progress:
                 self.ending = read_ending(result)
             except ValueError as flaw:
                 self.error = self._connection.broken("session/prompt", str(flaw))
-        if self._settle and self._connection.alive:
-            self.settled_at = deadline_after(self._settle)
+        self.deadline = deadline_after(self.settle)
         self.changed.fire()
 
     async def news(self) -> list[Update]:

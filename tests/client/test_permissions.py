@@ -78,6 +78,11 @@ async def test_a_withdrawal_stops_the_policy_and_answers_once(scripted):
     assert agent.outcomes == ["cancelled"]
 
 
+async def test_silence_counts_from_a_withdrawal_and_not_from_its_request(scripted):
+    agent = scripted(agents.Withdraws, after=0.9, thinks=0.3)
+    assert (await agent.run(permissions=Undecided(), timeouts=Timeouts(idle=1))).text == "pong"
+
+
 async def test_a_slow_policy_blocks_neither_updates_nor_other_requests_and_is_no_idleness(scripted):
     agent, asked = scripted(agents.AsksManyAtOnce), []
 

@@ -209,6 +209,30 @@ async def test_an_agent_that_we_have_paused_is_not_idle_and_stays_paused(scripte
         assert len([update async for update in turn]) == 4999
 
 
+async def test_two_streams_that_pause_their_agent_are_not_idle_afterwards(scripted):
+    runtime = scripted(agents.FloodsTwoSessions).runtime()
+    async with (
+        connect(runtime, timeouts=Timeouts(idle=1)) as agent,
+        agent.open_session() as first,
+        agent.open_session() as second,
+        first.stream("ping") as one,
+        second.stream("ping") as other,
+    ):
+        await anyio.sleep(0.9)
+        assert len([update async for update in one]) == 3000
+        assert len([update async for update in other]) == 3000
+
+
+@pytest.mark.parametrize("by", ["stdout", "stderr", "request"])
+async def test_an_agent_that_waits_on_our_blocked_loop_is_not_idle(scripted, by):
+    agent = scripted(agents.WaitsOnUs, by=by)
+    async with agent.open(timeouts=Timeouts(idle=0.7)) as session, session.stream("ping") as turn:
+        await anext(turn)
+        time.sleep(1)
+        _ = [update async for update in turn]
+    assert turn.reply.stop_reason == "end_turn"
+
+
 @pytest.mark.parametrize("content", [None, "malformed"])
 async def test_silence_during_a_tool_call_is_not_idleness(scripted, content):
     reply = await scripted(agents.RunsALongTool, content=content).run(timeouts=Timeouts(idle=0.7))
@@ -272,13 +296,23 @@ async def test_late_text_is_told_by_its_message_id_unless_ids_are_reused(
         assert (await session.prompt("again")).text == text
 
 
-async def test_text_that_came_in_time_counts_though_the_loop_was_blocked(scripted):
-    agent = scripted(agents.TrailsItsResult, delay=0.05)
-    async with agent.open(timeouts=Timeouts(settle=0.2)) as session, session.stream("ping") as turn:
+async def reply_with_a_blocked_loop(agent):
+    async with agent.open(timeouts=Timeouts(settle=0.5)) as session, session.stream("ping") as turn:
         async for _ in turn:
             while not agent.noted("trailed"):
-                time.sleep(0.25)
-    assert turn.reply.text == "pong"
+                time.sleep(0.6)
+    return turn.reply
+
+
+@pytest.mark.parametrize("count", [1, 250])
+async def test_text_that_came_in_time_counts_though_the_loop_was_blocked(scripted, count):
+    reply = await reply_with_a_blocked_loop(scripted(agents.TrailsItsResult, count=count))
+    assert reply.text == "po" + "ng" * count
+
+
+async def test_a_failure_that_came_in_time_counts_though_the_loop_was_blocked(scripted):
+    with pytest.raises(TurnError):
+        await reply_with_a_blocked_loop(scripted(agents.TrailsItsResult, count=250, fails=True))
 
 
 async def test_a_stuck_on_update_does_not_hold_back_the_callers_exception(agent):

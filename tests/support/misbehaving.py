@@ -10,12 +10,12 @@ from tests.support.scripted import CHOICES, MODES, Scripted, select
 
 # A turn that did not succeed
 
+SYSTEM_ERROR = {"codex": {"threadStatus": {"type": "systemError"}}}
+
 
 class FailsOnlyInMeta(Scripted):
     def turn(self):
-        self.update(
-            "session_info_update", _meta={"codex": {"threadStatus": {"type": "systemError"}}}
-        )
+        self.update("session_info_update", _meta=SYSTEM_ERROR)
         self.say("400: no such model")
         self.end()
 
@@ -63,13 +63,16 @@ class WritesAllAtOnce(Scripted):
 
 
 class TrailsItsResult(Scripted):
-    delay = 0.1
+    delay, count, fails = 0.1, 1, False
 
     def turn(self):
         self.say("po", messageId=f"5f3a-{self.turns}")
         self.end()
         time.sleep(self.delay)
-        self.say("ng", messageId=f"5f3a-{self.turns}")
+        for _ in range(self.count):
+            self.say("ng", messageId=f"5f3a-{self.turns}")
+        if self.fails:
+            self.update("session_info_update", _meta=SYSTEM_ERROR)
         self.note({"trailed": self.turns})
 
 
@@ -352,6 +355,35 @@ class Floods(Scripted):
         self.end()
 
 
+class FloodsTwoSessions(Scripted):
+    def turn(self):
+        second = self.until("session/prompt")
+        for self.session in ("s1", "s2"):
+            self.write(self.chunk_line("x") * 3000)
+        time.sleep(0.3)
+        self.end()
+        self.id = second["id"]
+        self.end()
+
+
+class WaitsOnUs(Scripted):
+    """After its first chunk, it can go on only once we read or answer."""
+
+    by = "stdout"
+
+    def turn(self):
+        self.say("working")
+        time.sleep(0.1)
+        if self.by == "stdout":
+            self.say("x" * 3_000_000)
+        elif self.by == "stderr":
+            print("x" * 3_000_000, file=sys.stderr, flush=True)
+        else:
+            self.write(self.line(id="r1", method="fs/read_text_file", params={"path": "/x"}))
+            self.until()
+        self.end()
+
+
 # Requests to us
 
 
@@ -382,11 +414,14 @@ class Asks(Scripted):
 
 
 class Withdraws(Scripted):
+    after, thinks = 0.1, 0
+
     def turn(self):
         self.ask()
-        time.sleep(0.1)
+        time.sleep(self.after)
         self.write(self.line(method="$/cancel_request", params={"requestId": "p1"}) * 2)
         self.until()
+        time.sleep(self.thinks)
         super().turn()
 
 
