@@ -138,11 +138,11 @@ class Agent:
                 self._channel.connection.close()
             finally:
                 self._link.release()
-            for conversation in self._conversations:
-                conversation.release()
-            if self._recorder:
-                self._recorder.close()
-            self._stopped.set()
+                for conversation in self._conversations:
+                    conversation.release()
+                if self._recorder:
+                    self._recorder.close()
+                self._stopped.set()
 
 
 @asynccontextmanager

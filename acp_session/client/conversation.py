@@ -113,7 +113,6 @@ class Conversation:
     def begin_closing(self) -> None:
         """The closing has a task of its own, so that no cancellation of the caller can cut it."""
         if not self.inbox.closing:
-            self.inbox.closing = True
             self._closed_by_us = self.channel.connection.alive
             self.inbox.cancel()
             self.inbox.permissions.close()
@@ -122,6 +121,8 @@ class Conversation:
                 self.channel.tasks.start_soon(self._close)
             else:
                 self._finish()
+            # Last, so that if Ctrl-C cuts this short, the agent's shutdown begins it again.
+            self.inbox.closing = True
 
     async def aclose(self, *, quietly: bool = False) -> None:
         """`quietly` is for when another error is on its way out, which nothing may hide."""

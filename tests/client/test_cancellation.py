@@ -7,6 +7,8 @@ import psutil
 import pytest
 
 from acp_session import Timeouts
+from acp_session.client.permissions import Permissions
+from acp_session.transport.connection import Connection
 from tests.support import misbehaving as agents
 from tests.support.harness import until
 from tests.support.steps import STEPS, hanging_at, interrupted
@@ -81,14 +83,19 @@ async def test_a_cancelled_prompt_leaves_the_session_usable(scripted):
 
 @pytest.mark.parametrize("backend", ["asyncio", "trio"])
 @pytest.mark.parametrize("behaviour", [agents.WaitsForCancel, agents.Floods])
-def test_ctrl_c_in_a_program_is_a_bare_keyboard_interrupt(scripted, backend, behaviour):
+def test_ctrl_c_in_a_turn_is_a_bare_keyboard_interrupt(scripted, tmp_path, backend, behaviour):
+    under_way = tmp_path / "under way"
     program = f"""
-import anyio, signal, sys
+import anyio, pathlib, signal, sys
 from acp_session import Timeouts, open_session
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
 async def main():
     async with open_session(sys.argv[1:], timeouts=Timeouts(shutdown=0.3)) as session:
-        await session.prompt("ping")
+        async with session.stream("ping") as turn:
+            await anext(turn)
+            pathlib.Path({str(under_way)!r}).touch()
+            async for _ in turn:
+                pass
 try:
     anyio.run(main, backend={backend!r})
 except KeyboardInterrupt:
@@ -96,8 +103,22 @@ except KeyboardInterrupt:
 """
     agent = scripted(behaviour, count=10**8)
     argv = [sys.executable, "-W", "error", "-c", program, *agent.argv]
-    done = interrupted(argv, lambda: "session/prompt" in agent.methods, signal.SIGINT)
-    assert (done.returncode, done.stderr) == (130, "")
+    done = interrupted(argv, under_way.exists, signal.SIGINT)
+    assert (done.returncode, done.stderr, agent.survivors()) == (130, "", [])
+
+
+@pytest.mark.parametrize("struck", [Permissions, Connection])
+def test_under_trio_ctrl_c_may_strike_in_the_middle_of_closing(agent, monkeypatch, struck):
+    close = struck.close
+
+    def interrupt_once(_):
+        monkeypatch.setattr(struck, "close", close)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(struck, "close", interrupt_once)
+    with pytest.raises(KeyboardInterrupt):
+        anyio.run(agent.run, backend="trio")
+    assert agent.survivors() == []
 
 
 @pytest.mark.parametrize("callback", ["permissions", "on_update"])
