@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 else:
     # Loaded on first use, so that `acp-session --help` waits for neither pydantic nor anyio.
     def __getattr__(name: str) -> object:
+        if name in ("errors", "protocol", "testing"):
+            return import_module(f"acp_session.{name}")
         api = import_module("acp_session.api")
         if name == "__all__" or name in api.__all__:
             return getattr(api, name)

@@ -17,17 +17,18 @@ from acp_session.errors import (
     TurnError,
 )
 from acp_session.negotiation.choosing import choices_for
-from acp_session.negotiation.matching import match
+from acp_session.negotiation.matching import Match, match
 from acp_session.negotiation.resolving import resolve
+from acp_session.negotiation.wanted import Pin, Wanted
 from acp_session.store.base import Store
 from acp_session.store.postgres import PostgresStore
 from acp_session.store.sqlite import SqliteStore
-from acp_session.values.choices import Choices
+from acp_session.values.choices import Choice, Choices, ModelChoice
 from acp_session.values.context import McpServer, SystemPrompt
 from acp_session.values.kinds import Kind
 from acp_session.values.offers import EffortOffer, ModelOffer, Offers
-from acp_session.values.record import SessionRecord
-from acp_session.values.reply import Reply
+from acp_session.values.record import Change, SessionRecord, Setting
+from acp_session.values.reply import Cost, Reply, ToolSummary, Usage
 from acp_session.values.roles import RUNTIME_DEFAULT, Engine, Exact, Role, Settings
 from acp_session.values.runtime import RuntimeConfig, Timeouts
 
@@ -36,16 +37,22 @@ __all__ = [
     "AcpSessionError",
     "Agent",
     "AgentError",
+    "Change",
+    "Choice",
     "Choices",
     "ConfigurationError",
+    "Cost",
     "EffortOffer",
     "Engine",
     "Exact",
     "Kind",
+    "Match",
     "McpServer",
+    "ModelChoice",
     "ModelOffer",
     "NegotiationError",
     "Offers",
+    "Pin",
     "Policy",
     "PostgresStore",
     "Reply",
@@ -54,6 +61,7 @@ __all__ = [
     "Session",
     "SessionRecord",
     "SessionStateError",
+    "Setting",
     "Settings",
     "SqliteStore",
     "Starter",
@@ -61,8 +69,11 @@ __all__ = [
     "StoreError",
     "SystemPrompt",
     "Timeouts",
+    "ToolSummary",
     "Turn",
     "TurnError",
+    "Usage",
+    "Wanted",
     "allow_all",
     "allow_kinds",
     "choices_for",

@@ -1,7 +1,9 @@
 import ast
 import inspect
+import re
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
@@ -48,11 +50,12 @@ def test_each_layer_imports_only_from_below():
 
 def test_the_exports_are_these():
     assert " ".join(acp_session.__all__) == (
-        "RUNTIME_DEFAULT AcpSessionError Agent AgentError Choices ConfigurationError EffortOffer "
-        "Engine Exact Kind McpServer ModelOffer NegotiationError Offers Policy PostgresStore Reply "
-        "Role RuntimeConfig Session SessionRecord SessionStateError Settings SqliteStore Starter "
-        "Store StoreError SystemPrompt Timeouts Turn TurnError allow_all allow_kinds choices_for "
-        "connect match open_session read_offers refuse_all resolve"
+        "RUNTIME_DEFAULT AcpSessionError Agent AgentError Change Choice Choices ConfigurationError "
+        "Cost EffortOffer Engine Exact Kind Match McpServer ModelChoice ModelOffer "
+        "NegotiationError Offers Pin Policy PostgresStore Reply Role RuntimeConfig Session "
+        "SessionRecord SessionStateError Setting Settings SqliteStore Starter Store StoreError "
+        "SystemPrompt Timeouts ToolSummary Turn TurnError Usage Wanted allow_all allow_kinds "
+        "choices_for connect match open_session read_offers refuse_all resolve"
     )
     assert (
         " ".join(testing.__all__)
@@ -88,3 +91,18 @@ def test_nothing_is_imported_before_it_is_needed(statement, unwanted):
     program = f"import sys; {statement}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert set(loaded).isdisjoint(unwanted.split())
+
+
+@pytest.mark.parametrize("name", ["errors", "protocol", "testing"])
+def test_a_public_module_is_an_attribute_the_first_time(name):
+    program = f"import acp_session; print(acp_session.{name}.__name__)"
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert printed == f"acp_session.{name}\n"
+
+
+def test_every_package_that_we_import_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    declared = project["dependencies"] + project["optional-dependencies"]["postgres"]
+    names = {re.match(r"[\w-]+", line)[0].replace("-", "_") for line in declared}
+    imported = {package for _, (package, *_) in imports()}
+    assert imported - sys.stdlib_module_names - {"acp_session"} == names

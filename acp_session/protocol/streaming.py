@@ -8,7 +8,7 @@ from functools import cache
 from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, TypeAdapter, with_config
-from typing_extensions import TypedDict  # pydantic's own dependency, which it needs on Python 3.11
+from typing_extensions import TypedDict  # pydantic cannot use typing's on Python 3.11
 
 from acp_session.protocol.base import Line
 from acp_session.protocol.tools import ToolCall, ToolCallUpdate
