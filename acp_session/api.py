@@ -1,11 +1,10 @@
 """The public names of the package."""
 
 from acp_session.client.agent import Agent
-from acp_session.client.opening import connect, open_session
-from acp_session.client.policies import Policy, allow_all, allow_kinds, refuse_all
+from acp_session.client.opening import connect, open_session, read_offers
+from acp_session.client.permissions import Policy, allow_all, allow_kinds, refuse_all
 from acp_session.client.session import Session
 from acp_session.client.starter import Starter
-from acp_session.client.survey import read_offers
 from acp_session.client.turn import Turn
 from acp_session.errors import (
     AcpSessionError,

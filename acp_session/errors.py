@@ -73,6 +73,10 @@ class NegotiationError(AcpSessionError):
         self.offered = offered
         self.candidates = candidates
 
+    def attach(self, record: SessionRecord) -> None:
+        """Adds the session's record as it stood."""
+        self.record = record
+
 
 class TurnError(AcpSessionError):
     """A turn failed or drifted. `reply` holds what had arrived; `cause` is also chained."""
@@ -90,7 +94,7 @@ class TurnError(AcpSessionError):
         self.reply = reply
         self.record = record
         self.drifted = drifted
-        self.cause = cause
+        self.cause = self.__cause__ = cause
 
 
 class AgentError(AcpSessionError):
@@ -109,6 +113,7 @@ class AgentError(AcpSessionError):
         exit_status: int | None = None,
         stderr: str = "",
         code: int | None = None,
+        words: str | None = None,
         data: Any = None,
         methods: tuple[str, ...] = (),
     ) -> None:
@@ -121,8 +126,13 @@ class AgentError(AcpSessionError):
         self.exit_status = exit_status
         self.stderr = stderr
         self.code = code
+        self.words = words
         self.data = data
         self.methods = methods
+
+    def name_request(self, asked: str | None) -> None:
+        """Adds to the message what the session was asked to run on."""
+        self.asked = asked
 
     def __str__(self) -> str:
         lines = [self.args[0]]
@@ -167,7 +177,7 @@ class SessionNotFoundError(AgentError):
 
 
 class AgentAnswerError(AgentError):
-    """The agent answered a request with an error: see `code` and `data`."""
+    """The agent answered a request with an error: see `code`, `words` and `data`."""
 
     _kind = "error_answer"
     _advice = "Check the agent's own settings, and its provider."

@@ -14,10 +14,11 @@ from tests.support.harness import ROOT
 PACKAGE = ROOT / "acp_session"
 # Lowest first. Each imports only from the rows before its own.
 LAYERS = [
-    {"version"},
+    {"version", "kind_names"},
     {"values"},
     {"errors", "log"},
     {"protocol"},
+    {"dialects"},
     {"negotiation"},
     {"transport", "store"},
     {"client"},
@@ -106,3 +107,17 @@ def test_every_package_that_we_import_is_declared():
     names = {re.match(r"[\w-]+", line)[0].replace("-", "_") for line in declared}
     imported = {package for _, (package, *_) in imports()}
     assert imported - sys.stdlib_module_names - {"acp_session"} == names
+
+
+def test_no_object_in_the_client_writes_anothers_fields():
+    for path in (PACKAGE / "client").glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load):
+                is_own = ast.unparse(node.value) == "self" or node.attr == "__cause__"
+                assert is_own, (path.name, node.lineno)
+
+
+def test_only_dialects_name_a_vendor_below_the_command_line():
+    for layer in ("protocol", "client", "transport"):
+        for path in (PACKAGE / layer).glob("*.py"):
+            assert not re.search("(?i)codex|claude|gemini|opencode", path.read_text()), path.name

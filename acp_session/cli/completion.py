@@ -4,9 +4,9 @@ import anyio
 
 from acp_session.cli import setup
 from acp_session.cli.setup import Given
+from acp_session.dialects import KINDS
 from acp_session.errors import AcpSessionError
 from acp_session.negotiation.choosing import choices_for
-from acp_session.values.kinds import KINDS
 from acp_session.values.roles import Settings
 
 

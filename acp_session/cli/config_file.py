@@ -7,9 +7,10 @@ from typing import Any, Self
 
 from pydantic import ValidationError, field_validator, model_validator
 
+from acp_session.dialects import KINDS
 from acp_session.errors import ConfigurationError, explain
 from acp_session.values.base import Value
-from acp_session.values.kinds import KINDS, Kind
+from acp_session.values.kinds import Kind
 from acp_session.values.roles import Role
 from acp_session.values.runtime import RuntimeConfig
 

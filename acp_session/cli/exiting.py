@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from acp_session.cli.terminal import say
 from acp_session.cli.views import show_record
-from acp_session.client.tasks import bare_task_group
+from acp_session.client.concurrency import bare_task_group
 from acp_session.errors import (
     AcpSessionError,
     AgentError,

@@ -5,8 +5,8 @@ from acp_session.cli.exiting import print_json, print_record, run_and_exit
 from acp_session.cli.setup import Given
 from acp_session.cli.terminal import activity, say
 from acp_session.cli.views import show_offers, show_records
-from acp_session.client.keywords import look_up
-from acp_session.client.survey import read_offers
+from acp_session.client.opening import read_offers
+from acp_session.client.request import look_up
 from acp_session.errors import ConfigurationError
 from acp_session.negotiation.runtimes import name_of
 from acp_session.values.offers import Offers

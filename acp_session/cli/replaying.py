@@ -17,7 +17,7 @@ def replay(file: str) -> None:
     try:
         replayer = Replayer(Transcript.load(file))
         with suppress(KeyboardInterrupt):
-            serve(replayer)
+            serve(replayer.respond)
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
         replayer.finish()
     except AcpSessionError as error:

@@ -13,11 +13,11 @@ from acp_session.cli.exiting import print_json, print_record, run_and_exit
 from acp_session.cli.setup import Given
 from acp_session.cli.terminal import activity, say, write
 from acp_session.cli.views import show_ending, show_record
-from acp_session.client.keywords import Keywords, look_up
+from acp_session.client.concurrency import bare_task_group
 from acp_session.client.opening import open_session
-from acp_session.client.policies import Policy, allow_all, allow_kinds
+from acp_session.client.permissions import Policy, allow_all, allow_kinds
+from acp_session.client.request import Keywords, look_up
 from acp_session.client.session import Session
-from acp_session.client.tasks import bare_task_group
 from acp_session.errors import ConfigurationError
 from acp_session.negotiation.runtimes import name_of
 from acp_session.protocol.updates import AgentMessageChunk, Notice

@@ -9,12 +9,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from acp_session.cli.config_file import ConfigFile
+from acp_session.dialects import KINDS
 from acp_session.errors import ConfigurationError, explain
+from acp_session.kind_names import canonical
 from acp_session.negotiation.runtimes import configuration_of
 from acp_session.store.postgres import PostgresStore
 from acp_session.store.sql import DEFAULT_SCOPE, SqlStore
 from acp_session.store.sqlite import SqliteStore
-from acp_session.values.kinds import KINDS, canonical
 from acp_session.values.roles import Role
 from acp_session.values.runtime import RuntimeConfig, Timeouts
 

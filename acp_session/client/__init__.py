@@ -1,1 +1,1 @@
-"""Agents, sessions and turns: the negotiation's steps carried out over a connection."""
+"""Agents, sessions and turns: a few state machines that carry out decisions on a connection."""

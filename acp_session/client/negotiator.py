@@ -1,16 +1,16 @@
-"""Carries out a negotiation's steps. One path serves new, resumed and reconfigured sessions."""
+"""Sends a session's pins and checks them: at its start, on request, and after drift."""
 
 from collections.abc import Callable
 from typing import Any
 
 import anyio
 
-from acp_session.client.channel import Channel
-from acp_session.client.tasks import deadline_after
-from acp_session.client.tracker import Tracker
+from acp_session.client.concurrency import deadline_after
+from acp_session.client.connection import Connection
+from acp_session.client.settings import SessionSettings
 from acp_session.errors import AgentAnswerError
 from acp_session.negotiation import failures
-from acp_session.negotiation.steps import Step, check, in_order, next_step
+from acp_session.negotiation.steps import Step, check, in_order, next_step, undoing
 from acp_session.negotiation.wanted import Wanted
 from acp_session.protocol import requests
 from acp_session.protocol.options import read_report
@@ -20,57 +20,97 @@ LATE_OPTIONS_WAIT = 1.0
 
 
 class Negotiator:
-    def __init__(self, channel: Channel, tracker: Tracker, timeouts: Timeouts) -> None:
-        self._channel = channel
-        self._tracker = tracker
+    """New, resumed, reconfigured and drifted sessions all go through its `negotiate`."""
+
+    def __init__(
+        self, connection: Connection, settings: SessionSettings, timeouts: Timeouts
+    ) -> None:
+        self._connection = connection
+        self._settings = settings
         self._timeouts = timeouts
+        # What must be set before the next prompt, to undo drift or an unfinished change.
+        self._undo: Wanted | None = None
+
+    async def start(self, session_id: str) -> None:
+        wanted, steps = self._settings.wanted, dict[str, Step]()
+        self._settings.pin(wanted, steps, checked=False)
+        await self.negotiate(session_id, wanted, steps)
+        self._settings.pin(wanted, steps)
+
+    async def change(self, session_id: str, wanted: Wanted) -> None:
+        """If this fails or is cancelled, `restore` must pass before the next prompt."""
+        settings, steps = self._settings, dict[str, Step]()
+        before, held = settings.state, settings.held()
+        try:
+            with settings.changed_by("configure"):
+                await self.negotiate(session_id, wanted, steps)
+        except BaseException:
+            if steps:
+                self._undo = held.with_pins(undoing(steps, before, settings.state, held))
+            raise
+        settings.pin(wanted, steps)
+
+    async def restore(self, session_id: str, *, undo_drift: bool) -> None:
+        """Puts back what an unfinished change or drift has moved, if anything."""
+        settings, steps = self._settings, dict[str, Step]()
+        settings.end_overrides()
+        if self._undo is None and undo_drift and settings.drift():
+            self._undo = settings.held()
+        if self._undo:
+            with settings.changed_by("restore"):
+                await self.negotiate(session_id, self._undo, steps)
+            settings.pin(settings.wanted, {name: steps[name] for name in settings.steps})
+            self._undo = None
 
     async def negotiate(self, session_id: str, wanted: Wanted, steps: dict[str, Step]) -> None:
         """Sets each pin and checks it, adding to `steps` as it sends. Raises if any fails."""
-        tracker = self._tracker
+        settings = self._settings
         for pin in in_order(wanted):
-            self._channel.announce(f"setting the {pin.setting}")
-            if pin.setting not in tracker.state.options and pin.matched_by is None:
-                await self._briefly_until(lambda: tracker.state.listed)
-            steps[pin.setting] = step = next_step(pin, tracker.state, wanted)
+            self._connection.announce(f"setting the {pin.setting}")
+            if pin.setting not in settings.state.options and pin.matched_by is None:
+                await self._briefly_until(lambda: settings.state.listed)
+            steps[pin.setting] = step = next_step(pin, settings.state, wanted)
             try:
                 await self._set(session_id, step)
             except AgentAnswerError as error:
-                why = error.args[0].partition(": ")[2]
-                raise failures.refused(pin, step.value, why, tracker.state, wanted) from error
+                why = error.words or ""
+                raise failures.refused(pin, step.value, why, settings.state, wanted) from error
             # After every step, so that an effort is never matched against the wrong model's list.
-            check(steps.values(), tracker.state, wanted)
+            check(steps.values(), settings.state, wanted)
 
     async def _set(self, session_id: str, step: Step) -> None:
-        tracker, setting = self._tracker, step.pin.setting
-        before = tracker.state.options.get(setting)
+        settings, setting = self._settings, step.pin.setting
+        before, waiting = settings.state.options.get(setting), True
 
         def was_reported() -> bool:
-            return tracker.state.options.get(setting) is not before
+            return settings.state.options.get(setting) is not before
 
         def read(result: Any) -> bool:
+            """Whether that was all. If not, the options may follow in an update."""
             report = read_report(result)
-            tracker.effort_is_doubted &= setting != "effort"
-            tracker.report(report)
-            if step.option.id is None and not was_reported():
-                # The old methods never answer with a list, so none is waited for.
-                tracker.acknowledge(step)
-            return step.option.id is None or report.options is not None
+            settings.report(report, after_setting=setting)
+            # The old methods never answer with a list, and for a late answer no one waits.
+            is_final = step.option.id is None or not waiting
+            if is_final and report.options is None and not (waiting and was_reported()):
+                settings.acknowledge(step)
+            return is_final or report.options is not None
 
         call = requests.set_option(session_id, step.option, step.value)
-        if await self._channel.connection.call(call, read, self._timeouts.request, "request"):
-            return
-
+        try:
+            if await self._connection.rpc.call(call, read, self._timeouts.request, "request"):
+                return
+        finally:
+            waiting = False
         await self._briefly_until(
-            lambda: was_reported() and tracker.state.current(setting) == step.value
+            lambda: was_reported() and settings.state.current(setting) == step.value
         )
-        self._channel.connection.check(call.method)
+        self._connection.rpc.check(call.method)
         if not was_reported():
-            tracker.acknowledge(step)
+            settings.acknowledge(step)
 
     async def _briefly_until(self, reported: Callable[[], bool]) -> None:
         """Some agents answer without the options, and send them in an update."""
         deadline = deadline_after(LATE_OPTIONS_WAIT)
         while not reported() and anyio.current_time() < deadline:
-            await self._tracker.changed.wait(deadline)
-        self._channel.connection.catch_up()
+            await self._settings.changed.wait(deadline)
+        self._connection.rpc.catch_up()

@@ -1,15 +1,25 @@
-"""The two ways in: one session on an agent of its own, or an agent for many."""
+"""The ways in: a session on an agent of its own, an agent for many, and reading the offers."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from typing import Unpack
 
-from acp_session.client.agent import Agent, running
-from acp_session.client.keywords import AgentKeywords, Keywords, prepare, refuse_unknown
+from acp_session.client.agent import Agent
+from acp_session.client.request import AgentKeywords, Keywords, prepare, refuse_unknown, shared
+from acp_session.client.running_agent import RunningAgent, running
 from acp_session.client.session import Session
-from acp_session.errors import AgentError
+from acp_session.client.session_state import SessionState
+from acp_session.errors import AgentError, NegotiationError, SignInRequiredError
 from acp_session.negotiation.runtimes import configuration_of
+from acp_session.negotiation.wanted import Pin
+from acp_session.protocol import requests
+from acp_session.values.offers import Offers
+from acp_session.values.roles import Exact
 from acp_session.values.runtime import Runtime
+
+OnProgress = Callable[[int, int], object]
+
+_NO_PINS: dict[str, object] = {"model": None, "effort": None, "mode": None, "options": {}}
 
 
 @asynccontextmanager
@@ -26,7 +36,7 @@ async def open_session(runtime: Runtime, **keywords: Unpack[Keywords]) -> AsyncI
     Raises `ConfigurationError` before any process starts, `NegotiationError` if the agent does not
     offer or apply what was asked for, and `AgentError` if the agent fails.
     """
-    async with started(runtime, keywords) as session, session:
+    async with started(runtime, keywords) as (state, agent), Session(state, agent) as session:
         yield session
 
 
@@ -37,21 +47,65 @@ async def connect(runtime: Runtime, **keywords: Unpack[AgentKeywords]) -> AsyncI
     It takes `transcript` and `on_step`, and its sessions' defaults for `cwd`, `store`, `timeouts`.
     """
     refuse_unknown(keywords, AgentKeywords)
-    async with running(configuration_of(runtime), keywords) as agent:
-        yield agent
+    config = configuration_of(runtime)
+    async with running(config, keywords) as agent:
+        yield Agent(agent, config, shared(keywords))
+    agent.raise_failure()
 
 
 @asynccontextmanager
-async def started(runtime: Runtime, keywords: Keywords) -> AsyncIterator[Session]:
+async def started(
+    runtime: Runtime, keywords: Keywords
+) -> AsyncIterator[tuple[SessionState, RunningAgent]]:
     """A session with an agent to itself. Leaving closes both, and raises none of its failures."""
     refuse_unknown(keywords, Keywords)
     config = configuration_of(runtime)
-    order = await prepare(config, keywords)
-    session, in_its_directory = None, keywords | {"cwd": order.cwd}
+    request = await prepare(config, keywords)
+    session, in_its_directory = None, keywords | {"cwd": request.cwd}
     try:
         async with running(config, in_its_directory) as agent:
-            yield (session := await agent._open(order, alone=True))
+            yield (session := await agent.open_session(request)), agent
     except AgentError as error:
         if session is None:
-            error.asked = order.wanted.describe()
+            error.name_request(request.wanted.describe())
         raise
+
+
+async def read_offers(
+    runtime: Runtime, *, on_progress: OnProgress | None = None, **keywords: Unpack[AgentKeywords]
+) -> Offers:
+    """Starts the agent and reads each model's efforts. It sends no prompt, and saves no record.
+
+    `on_progress` gets the number of models read, and of all. A `store` learns the offers.
+    If the agent wants sign-in but can list its options, only its current model's efforts are seen.
+    """
+    refuse_unknown(keywords, AgentKeywords)
+    config = configuration_of(runtime).model_copy(update=_NO_PINS)
+    request = await prepare(config, shared(keywords))
+    async with running(config, keywords) as agent:
+        state = agent.new_session(request)
+        async with Session(state, agent) as session:
+            try:
+                await state.attach()
+            except SignInRequiredError:
+                call = requests.list_options(request.cwd)
+                if not agent.connection.supports(call):
+                    raise
+                await agent.connection.open(call, state.read_options, request.timeouts)
+            else:
+                await _visit_each_model(state, on_progress)
+    return session.offers
+
+
+async def _visit_each_model(session: SessionState, on_progress: OnProgress | None) -> None:
+    settings = session.settings
+    option = settings.state.options.get("model")
+    # The old way of setting a model answers with no list, so there is nothing to read.
+    models = list(option.values) if option and option.id else []
+    for done, model in enumerate(models, 1):
+        pin = Pin(setting="model", requested=model, source="call", target=Exact(model))
+        # A model that the agent will not switch to keeps its efforts as not seen.
+        with suppress(NegotiationError):
+            await session.negotiator.negotiate(session.id, settings.wanted.with_pins([pin]), {})
+        if on_progress:
+            on_progress(done, len(models))

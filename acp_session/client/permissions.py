@@ -1,92 +1,71 @@
-"""Answers a session's permission requests, each exactly once."""
+"""What a permission policy is, the ready-made ones, and how a decision is answered."""
 
-from collections import deque
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Awaitable, Callable
 
-import anyio
-
-from acp_session.client.channel import Channel
-from acp_session.client.policies import Policy, Rule, option_for
-from acp_session.client.tasks import failure_of_callback
+from acp_session.client.owed_answers import OwedAnswer
+from acp_session.errors import ConfigurationError
 from acp_session.protocol.permissions import PermissionOption, PermissionRequest, outcome
-from acp_session.transport.framing import LimitExceeded
+from acp_session.protocol.tools import TOOL_KINDS
+from acp_session.transport.rpc import Request
 
-MOST_OPEN_REQUESTS = 1000
+Decision = bool | PermissionOption | None
+Policy = Callable[[PermissionRequest], Awaitable[Decision] | Decision]
+"""Returns `True` to allow this once, `False` or `None` to refuse, or one of `request.options`."""
 
 
-class Permissions:
-    def __init__(
-        self,
-        channel: Channel,
-        policy: Policy,
-        on_answer: Callable[[PermissionRequest, bool], None],
-        on_error: Callable[[Exception], None],
-    ) -> None:
-        self.open: dict[anyio.CancelScope, Any] = {}
-        self._channel = channel
-        self._policy = policy
-        self._on_answer = on_answer
-        self._on_error = on_error
-        self._undecided: deque[tuple[anyio.CancelScope, PermissionRequest]] = deque()
-        self._spare: anyio.Event | None = None
-        self._closed = False
+class Rule:
+    """A policy that never waits, so that the reader can answer for it without starting a task."""
 
-    def ask(self, id: Any, request: PermissionRequest) -> None:
-        if isinstance(self._policy, Rule):
-            self._answer(id, request, option_for(self._policy.allows(request), request))
-            return
-        if len(self.open) >= MOST_OPEN_REQUESTS:
-            raise LimitExceeded(f"had more than {MOST_OPEN_REQUESTS:,} permission requests open")
-        deciding = anyio.CancelScope()
-        self.open[deciding] = id
-        self._undecided.append((deciding, request))
-        if self._spare:
-            self._spare.set()
-            self._spare = None
-        else:
-            self._channel.tasks.start_soon(self._work)
+    def __init__(self, allows: Callable[[PermissionRequest], bool]) -> None:
+        self.allows = allows
 
-    def withdraw(self, id: Any) -> None:
-        for deciding in [scope for scope, its_id in self.open.items() if its_id == id]:
-            self._stop(deciding)
+    async def __call__(self, request: PermissionRequest) -> bool:
+        return self.allows(request)
 
-    def withdraw_all(self) -> None:
-        for deciding in list(self.open):
-            self._stop(deciding)
 
-    def close(self) -> None:
-        self.withdraw_all()
-        self._closed = True
-        if self._spare:
-            self._spare.set()
+allow_all: Policy = Rule(lambda _: True)
+"""Allows each request, once."""
 
-    def _stop(self, deciding: anyio.CancelScope) -> None:
-        deciding.cancel()
-        self._channel.connection.respond(self.open.pop(deciding), outcome(None))
+refuse_all: Policy = Rule(lambda _: False)
+"""Refuses each request. This is the default."""
 
-    async def _work(self) -> None:
-        """Each request has a task. One stays as a spare: waking it is faster than starting one."""
-        while self._undecided:
-            await self._decide(*self._undecided.popleft())
-            if self._spare or self._closed:
-                return
-            self._spare = anyio.Event()
-            await self._spare.wait()
 
-    async def _decide(self, deciding: anyio.CancelScope, request: PermissionRequest) -> None:
-        option = failure = None
-        with deciding:
-            try:
-                if deciding in self.open:
-                    option = option_for(await self._policy(request), request)
-            except BaseException as error:
-                option, failure = request.once(allow=False), failure_of_callback(error)
-        if deciding in self.open:
-            self._answer(self.open.pop(deciding), request, option)
-        if failure:
-            self._on_error(failure)
+def allow_kinds(*kinds: str) -> Policy:
+    """Allows, once each, the tool calls of these kinds (`read`, `edit`, `execute`, ...)."""
+    for kind in kinds:
+        if kind not in TOOL_KINDS:
+            raise ConfigurationError(
+                f'"{kind}" is no kind of tool call. They are: {", ".join(TOOL_KINDS)}.'
+            )
+    return Rule(lambda request: (request.tool_call.kind or "other") in kinds)
 
-    def _answer(self, id: Any, request: PermissionRequest, option: PermissionOption | None) -> None:
-        self._channel.connection.respond(id, outcome(option))
-        self._on_answer(request, option is not None and option.allows)
+
+def permission_answer(
+    request: Request, asked: PermissionRequest, policy: Policy, on_refusal: Callable[[], None]
+) -> OwedAnswer:
+    def answer(decision: Decision) -> None:
+        option = _option_for(decision, asked)
+        request.answer(outcome(option))
+        if option is None or not option.allows:
+            on_refusal()
+
+    return OwedAnswer(
+        request,
+        lambda: policy.allows(asked) if isinstance(policy, Rule) else policy(asked),
+        answer,
+        lambda: answer(False),
+        lambda: request.answer(outcome(None)),
+    )
+
+
+def _option_for(decision: Decision, request: PermissionRequest) -> PermissionOption | None:
+    """The answer that grants no more than the decision does, or `None` if there is none."""
+    if decision is True:
+        return request.once(allow=True) or request.once(allow=False)
+    if decision is False or decision is None:
+        return request.once(allow=False)
+    if decision not in request.options:
+        raise TypeError(
+            f"A permission policy returns True, False or one of request.options, not {decision!r}."
+        )
+    return decision

@@ -1,62 +1,45 @@
-"""Takes each message from the reader to its session."""
+"""Takes each update, notification and request from the reader to its session."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
 import acp_session.log as log
-from acp_session.client.inbox import Inbox
 from acp_session.errors import explain
-from acp_session.protocol import streaming
-from acp_session.protocol.base import Line
-from acp_session.protocol.permissions import (
-    PERMISSION_METHOD,
-    WITHDRAWAL_METHOD,
-    PermissionRequest,
-    outcome,
-    withdrawn_id,
-)
-from acp_session.protocol.updates import UPDATE_METHOD, Update, read_update
-from acp_session.transport.connection import INVALID_PARAMS, METHOD_NOT_FOUND, Connection
+from acp_session.protocol import permissions
+from acp_session.protocol.permissions import PermissionRequest
+from acp_session.protocol.updates import Update
 from acp_session.transport.framing import LimitExceeded
+from acp_session.transport.rpc import INVALID_PARAMS, METHOD_NOT_FOUND, Request
+
+if TYPE_CHECKING:
+    from acp_session.client.session_state import SessionState
 
 MOST_EARLY_UPDATES = 10_000
 MOST_EARLY_BYTES = 128 * 2**20
 
-
-class _EarlyUpdates:
-    def __init__(self) -> None:
-        self.by_session: dict[str, list[Update]] = {}
-        self._count = 0
-        self._size = 0
-        self._grew = False
-
-    def keep(self, session_id: str, updates: list[Update]) -> None:
-        self._count, self._grew = self._count + len(updates), True
-        if self._count > MOST_EARLY_UPDATES or self._size > MOST_EARLY_BYTES:
-            raise LimitExceeded(
-                f"sent more than {MOST_EARLY_UPDATES:,} updates or {MOST_EARLY_BYTES >> 20} MiB "
-                "for sessions that it had not opened"
-            )
-        self.by_session.setdefault(session_id, []).extend(updates)
-
-    def weigh(self, size: int) -> None:
-        if self._grew:
-            self._size, self._grew = self._size + size, False
+_MOST_CLOSED_IDS = 10_000
 
 
 class Router:
-    def __init__(self, connection: Connection) -> None:
-        self.inboxes: dict[str, Inbox] = {}
-        self._connection = connection
-        self._touched: set[Inbox] = set()
-        self._behind: set[Inbox] = set()
+    """Knows the open sessions by id, and has a table of the requests that we serve."""
+
+    def __init__(self, agent: str) -> None:
+        self._agent = agent
+        self._sessions: dict[str, SessionState] = {}
+        self._closed_ids: dict[str, None] = {}
+        self._behind: set[SessionState] = set()
         self._opening = 0
-        self._early = _EarlyUpdates()
-        # Built now, while the agent is still starting, and not on its first chunk.
-        streaming.validator()
+        self._early: list[tuple[str, list[Update], int]] = []
+        self._early_count = self._early_size = 0
+        self._requests: dict[str, Callable[[Request], None]] = {
+            permissions.PERMISSION_METHOD: self._ask_permission,
+        }
+
+    def __contains__(self, session_id: str) -> bool:
+        return session_id in self._sessions
 
     @contextmanager
     def expecting_a_session(self) -> Iterator[None]:
@@ -67,73 +50,68 @@ class Router:
         finally:
             self._opening -= 1
             if not self._opening:
-                self._early = _EarlyUpdates()
+                self._early, self._early_count, self._early_size = [], 0, 0
 
-    def attach(self, session_id: str, inbox: Inbox) -> None:
-        if session_id in self.inboxes:
+    def attach(self, session_id: str, session: "SessionState") -> None:
+        if session_id in self._sessions:
             raise ValueError(f"it gave a second session the id {session_id}")
-        inbox.session_id, self.inboxes[session_id] = session_id, inbox
-        if early := self._early.by_session.pop(session_id, None):
-            self._deliver(session_id, early)
+        self._sessions[session_id] = session
+        early, self._early = self._early, [run for run in self._early if run[0] != session_id]
+        for run in early:
+            if run[0] == session_id:
+                self.on_updates(*run)
 
-    def detach(self, inbox: Inbox) -> None:
-        if self.inboxes.get(inbox.session_id) is inbox:
-            del self.inboxes[inbox.session_id]
-        self._behind.discard(inbox)
-        self._connection.resume()
+    def detach(self, session_id: str, session: "SessionState") -> None:
+        self._behind.discard(session)
+        if self._sessions.get(session_id) is session:
+            del self._sessions[session_id]
+            self._closed_ids[session_id] = None
+            if len(self._closed_ids) > _MOST_CLOSED_IDS:
+                del self._closed_ids[next(iter(self._closed_ids))]
 
-    def sift(self, lines: list[Line]) -> Iterator[Line]:
-        for item in streaming.in_runs(lines):
-            if isinstance(item, tuple):
-                self._deliver(*item)
-            else:
-                yield item
+    def on_updates(self, session_id: str, updates: list[Update], size: int) -> None:
+        if session := self._sessions.get(session_id):
+            session.receive(updates, size)
+            if session.behind:
+                self._behind.add(session)
+        elif self._opening and session_id not in self._closed_ids:
+            self._keep_early(session_id, updates, size)
+        else:
+            log.debug("update_for_unknown_session", agent=self._agent)
 
     def on_notification(self, method: str, params: Any) -> None:
-        if method == UPDATE_METHOD and (addressed := read_update(params)):
-            self._deliver(addressed[0], [addressed[1]])
-        elif method == WITHDRAWAL_METHOD:
-            for inbox in self.inboxes.values():
-                inbox.permissions.withdraw(withdrawn_id(params))
+        if method == permissions.WITHDRAWAL_METHOD:
+            for session in self._sessions.values():
+                session.withdraw(permissions.withdrawn_id(params))
 
-    def on_request(self, id: Any, method: str, params: Any) -> None:
-        if method != PERMISSION_METHOD:
-            self._connection.refuse(id, METHOD_NOT_FOUND, "Method not found")
+    def on_request(self, request: Request) -> None:
+        if (serve := self._requests.get(request.method)) is None:
+            request.refuse(METHOD_NOT_FOUND, "Method not found")
             return
         try:
-            request = PermissionRequest.model_validate(params)
+            serve(request)
         except ValidationError as error:
-            self._connection.refuse(id, INVALID_PARAMS, f"Invalid params: {explain(error)}")
-            return
-        if inbox := self.inboxes.get(request.session_id):
-            inbox.ask_permission(id, request)
-        else:
-            self._connection.respond(id, outcome(None))
-
-    def on_batch(self, size: int) -> None:
-        self._early.weigh(size)
-        while self._touched:
-            inbox = self._touched.pop()
-            inbox.end_batch(size)
-            if inbox.behind:
-                self._behind.add(inbox)
+            request.refuse(INVALID_PARAMS, f"Invalid params: {explain(error)}")
 
     def should_pause(self) -> bool:
-        """Pauses only while no one else waits: a call made inside a slow loop needs its answer."""
         if not self._behind:
             return False
-        self._behind = {inbox for inbox in self._behind if inbox.behind}
-        return (
-            bool(self._behind)
-            and not self._connection.waiting
-            and all(inbox.can_wait for inbox in self.inboxes.values())
-        )
+        self._behind = {session for session in self._behind if session.behind}
+        return bool(self._behind) and all(session.can_wait for session in self._sessions.values())
 
-    def _deliver(self, session_id: str, updates: list[Update]) -> None:
-        if inbox := self.inboxes.get(session_id):
-            inbox.receive(updates)
-            self._touched.add(inbox)
-        elif not self._opening:
-            log.debug("update_for_unknown_session", agent=self._connection.witness.agent)
+    def _ask_permission(self, request: Request) -> None:
+        asked = PermissionRequest.model_validate(request.params)
+        if session := self._sessions.get(asked.session_id):
+            session.ask_permission(request, asked)
         else:
-            self._early.keep(session_id, updates)
+            request.answer(permissions.outcome(None))
+
+    def _keep_early(self, session_id: str, updates: list[Update], size: int) -> None:
+        self._early_count += len(updates)
+        self._early_size += size
+        if self._early_count > MOST_EARLY_UPDATES or self._early_size > MOST_EARLY_BYTES:
+            raise LimitExceeded(
+                f"sent more than {MOST_EARLY_UPDATES:,} updates or {MOST_EARLY_BYTES >> 20} MiB "
+                "for sessions that it had not opened"
+            )
+        self._early.append((session_id, updates, size))

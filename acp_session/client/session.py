@@ -1,19 +1,18 @@
 """One conversation with an agent, on settings that have been checked."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from threading import get_ident
 from typing import Self
 
 from pydantic import ValidationError
 
-from acp_session.client.conversation import Conversation
-from acp_session.client.turn import Turn
-from acp_session.errors import (
-    AcpSessionError,
-    ConfigurationError,
-    SessionStateError,
-    explain,
-)
+from acp_session.client.concurrency import require_thread
+from acp_session.client.running_agent import RunningAgent
+from acp_session.client.session_state import SessionState
+from acp_session.client.turn import Turn, running_turn
+from acp_session.client.turn_state import TurnState
+from acp_session.errors import ConfigurationError, explain
 from acp_session.negotiation.resolving import resolve_change
 from acp_session.protocol import requests
 from acp_session.protocol.requests import Prompt
@@ -24,42 +23,42 @@ from acp_session.values.roles import Exact
 
 
 class Session:
-    """An open session. Any task may use it, one turn at a time."""
+    """An open session. Any task on its event loop may use it, one turn at a time."""
 
-    def __init__(self, conversation: Conversation) -> None:
-        self._conversation = conversation
-        self._tracker = conversation.tracker
-        self._busy = False
-        self._turn: Turn | None = None
+    def __init__(self, state: SessionState, own_agent: RunningAgent | None) -> None:
+        self._state = state
+        self._own_agent = own_agent
+        self._thread = get_ident()
+        self._turn: TurnState | None = None
 
     def __repr__(self) -> str:
-        return f"<Session {self.id} on {self._conversation.channel.witness.agent}>"
+        return f"<Session {self.id} on {self._state.connection.errors.agent}>"
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
-        await self._conversation.aclose(quietly=error is not None)
+        await self._close(quietly=error is not None)
 
     @property
     def id(self) -> str:
         """The agent's id for the conversation, which a resume keeps."""
-        return self._conversation.inbox.session_id
+        return self._state.id
 
     @property
     def pid(self) -> int | None:
         """The agent's process, and its process group. `None` for an agent in this process."""
-        return self._conversation.pid
+        return self._state.connection.pid
 
     @property
     def record(self) -> SessionRecord:
         """A snapshot of what was requested, passed and observed."""
-        return self._conversation.journal.record()
+        return self._state.record()
 
     @property
     def offers(self) -> Offers:
         """The models that this session has seen, and the efforts of those that it has been on."""
-        return self._tracker.sightings.offers(self._tracker.wanted)
+        return self._state.settings.sightings.offers(self._state.settings.wanted)
 
     async def prompt(self, prompt: Prompt) -> Reply:
         """Runs a turn. It returns for every stop reason, and raises `TurnError` for a failure."""
@@ -75,8 +74,9 @@ class Session:
 
     async def cancel(self) -> None:
         """Asks the agent to end the running turn, if there is one. It does not wait for that."""
+        require_thread(self._thread)
         if self._turn:
-            self._turn._cancel()
+            self._turn.cancel()
 
     async def configure(
         self,
@@ -87,47 +87,46 @@ class Session:
         options: Mapping[str, str | bool] | None = None,
     ) -> None:
         """Changes the settings given and keeps the other pins. On failure, restores them all."""
-        with self._exclusively("configure"):
-            await self._conversation.restore(after_drift=False)
-            wanted = resolve_change(self._tracker.held(), model, effort, mode, options or {})
-            try:
-                await self._conversation.guard.change(self.id, wanted)
-            except AcpSessionError as error:
-                with suppress(AcpSessionError):
-                    await self._conversation.restore()
-                self._conversation.add_context(error, wanted)
-                raise
-            await self._conversation.save()
+        require_thread(self._thread)
+        state = self._state
+        with state.busy("configure"):
+            await state.restore("configure", undo_drift=False)
+            held = state.settings.held()
+            await state.configure(resolve_change(held, model, effort, mode, options or {}))
 
     async def aclose(self) -> None:
         """Cancels any turn and closes the session, with its agent if it has one to itself."""
-        await self._conversation.aclose()
+        await self._close(quietly=False)
 
-    @contextmanager
-    def _exclusively(self, step: str) -> Iterator[None]:
-        self._conversation.check_usable(step)
-        if self._busy:
-            raise SessionStateError("The session is busy with a turn, or with configure().")
-        self._busy = True
-        try:
-            yield
-        finally:
-            self._busy, self._turn = False, None
+    async def _close(self, *, quietly: bool) -> None:
+        """`quietly` is for when another error is on its way out, which nothing may hide."""
+        require_thread(self._thread)
+        state, agent = self._state, self._own_agent
+        state.begin_closing()
+        if state.callback and state.callback.is_caller:
+            return
+        if not state.closed.is_set():
+            await state.closed.wait()
+        if agent:
+            await agent.stop()
+        if not quietly:
+            state.raise_failure()
+            if agent:
+                agent.raise_failure()
 
     @asynccontextmanager
     async def _in_a_turn(self, prompt: Prompt, *, streamed: bool) -> AsyncIterator[Turn]:
+        require_thread(self._thread)
+        state = self._state
         try:
             call = requests.prompt(self.id, prompt)
         except ValidationError as error:
             raise ConfigurationError(f"The prompt is wrong: {explain(error)}.") from None
-        self._conversation.channel.require(call)
-        with self._exclusively(call.method):
-            self._turn = turn = Turn(self._conversation, call, streamed=streamed)
-            await turn._send()
+        state.connection.require(call)
+        with state.busy(call.method):
+            self._turn = TurnState(state, call, state.settle, streamed)
             try:
-                yield turn
-            except BaseException:
-                with suppress(Exception):
-                    await turn._leave(in_a_hurry=True)
-                raise
-            await turn._leave(in_a_hurry=False)
+                async with running_turn(state, self._turn) as turn:
+                    yield turn
+            finally:
+                self._turn = None

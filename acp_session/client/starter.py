@@ -2,27 +2,45 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
-from dataclasses import dataclass, field
+from threading import get_ident
 from typing import Any, Self, Unpack
 
 import anyio
 from anyio.abc import TaskGroup
 
-from acp_session.client.keywords import Keywords
+from acp_session.client.concurrency import bare_task_group, require_thread
 from acp_session.client.opening import started
+from acp_session.client.request import Keywords
 from acp_session.client.session import Session
-from acp_session.client.tasks import bare_task_group
 from acp_session.errors import ConfigurationError, SessionStateError
 from acp_session.store.base import Store
 from acp_session.values.runtime import Runtime, Timeouts
 
 
-@dataclass(eq=False)
 class _Start:
-    scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
-    settled: anyio.Event = field(default_factory=anyio.Event)
-    session: Session | None = None
-    failure: Exception | None = None
+    """One call of `start`. A block must be entered and left in one task, which `own` is."""
+
+    def __init__(self) -> None:
+        self.scope = anyio.CancelScope()
+        self.settled = anyio.Event()
+        self.session: Session | None = None
+        self.failure: Exception | None = None
+
+    async def own(
+        self, slot: AbstractAsyncContextManager[Any], runtime: Runtime, keywords: Keywords
+    ) -> None:
+        try:
+            with self.scope:
+                async with slot, started(runtime, keywords) as (state, agent):
+                    self.session = Session(state, agent)
+                    self.settled.set()
+                    await state.closed.wait()
+        except Exception as error:
+            self.failure = error
+            if self.session:
+                state.fail(error)
+        finally:
+            self.settled.set()
 
 
 class Starter:
@@ -45,10 +63,11 @@ class Starter:
         self._slots = nullcontext() if limit is None else anyio.Semaphore(limit)
         self._starts: set[_Start] = set()
         self._tasks: TaskGroup | None = None
+        self._thread = get_ident()
         self._block: AbstractAsyncContextManager[None]
 
     async def __aenter__(self) -> Self:
-        self._block = self._running()
+        self._block, self._thread = self._running(), get_ident()
         await self._block.__aenter__()
         return self
 
@@ -59,6 +78,7 @@ class Starter:
         """Opens a session as `open_session` does. Close it with `aclose()`, or `async with`."""
         if self._tasks is None:
             raise SessionStateError("The starter is not running: use it inside `async with`.")
+        require_thread(self._thread)
         start = _Start()
         self._starts.add(start)
         self._tasks.start_soon(self._own, start, runtime, self._defaults | keywords)
@@ -86,16 +106,5 @@ class Starter:
                 await start.session.aclose()
 
     async def _own(self, start: _Start, runtime: Runtime, keywords: Keywords) -> None:
-        """A block must be entered and left in one task, and this is that task."""
-        try:
-            with start.scope:
-                async with self._slots, started(runtime, keywords) as start.session:
-                    start.settled.set()
-                    await start.session._conversation.closed.wait()
-        except Exception as error:
-            start.failure = error
-            if start.session:
-                start.session._conversation.inbox.fail(error)
-        finally:
-            start.settled.set()
-            self._starts.discard(start)
+        await start.own(self._slots, runtime, keywords)
+        self._starts.discard(start)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
+from acp_session.dialects import KINDS
 from acp_session.negotiation.matching import match
 from acp_session.values.choices import Choice, Choices, ModelChoice
-from acp_session.values.kinds import KINDS
 from acp_session.values.offers import ModelOffer, Offers
 from acp_session.values.roles import RUNTIME_DEFAULT, Exact, Settings, text_of
 

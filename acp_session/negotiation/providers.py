@@ -2,10 +2,11 @@
 
 import re
 
+from acp_session.dialects import KINDS
 from acp_session.errors import ConfigurationError
 from acp_session.negotiation.matching import fold, words
 from acp_session.negotiation.wanted import Pin, Wanted
-from acp_session.values.kinds import KINDS, Kind
+from acp_session.values.kinds import Kind
 from acp_session.values.roles import Exact, text_of
 
 FULL_ACCESS = "full-access"

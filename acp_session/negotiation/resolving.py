@@ -3,14 +3,16 @@
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 
+from acp_session.dialects import KINDS
 from acp_session.errors import ConfigurationError
+from acp_session.kind_names import canonical
 from acp_session.negotiation.matching import fold
 from acp_session.negotiation.providers import fit_to_kind
 from acp_session.negotiation.resuming import earlier_option_pins, earlier_pin
 from acp_session.negotiation.runtimes import configuration_of, kind_of, name_of
 from acp_session.negotiation.wanted import NAMED_SETTINGS, Pin, Wanted
 from acp_session.protocol.options import spell
-from acp_session.values.kinds import KINDS, Kind, canonical
+from acp_session.values.kinds import Kind
 from acp_session.values.record import SessionRecord, Source
 from acp_session.values.roles import RUNTIME_DEFAULT, Engine, Exact, Role, Settings, text_of
 from acp_session.values.runtime import Runtime, RuntimeConfig

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from pathlib import PurePath
 
+from acp_session.dialects import KINDS
 from acp_session.errors import ConfigurationError
-from acp_session.values.kinds import KINDS, Kind, canonical
+from acp_session.kind_names import canonical
+from acp_session.values.kinds import Kind
 from acp_session.values.runtime import Runtime, RuntimeConfig
 
 

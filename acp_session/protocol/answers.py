@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 from pydantic.alias_generators import to_camel
 
 from acp_session.protocol.base import dig, objects, text_or_none
-from acp_session.protocol.quirks import models_in_result
 from acp_session.protocol.requests import PROTOCOL_VERSION
 from acp_session.values.reply import Usage
 
 SIGN_IN_REQUIRED = -32000
+RESOURCE_NOT_FOUND = -32002
 
 _FEATURES = {
     "MCP servers over http": ("mcpCapabilities", "http"),
@@ -38,9 +38,10 @@ class Greeting(NamedTuple):
 
 
 class Ending(NamedTuple):
+    """A prompt's result."""
+
     stop_reason: str
     usage: Usage | None
-    models: list[str]
 
 
 def read_greeting(result: Any) -> Greeting:
@@ -76,7 +77,7 @@ def read_ending(result: Any) -> Ending:
         for name, key in _USAGE_FIELDS.items()
         if type(count := dig(result, "usage", key)) is int
     }
-    return Ending(stop_reason, Usage(**counts) if counts else None, models_in_result(result))
+    return Ending(stop_reason, Usage(**counts) if counts else None)
 
 
 def _required_text(result: Any, key: str) -> str:

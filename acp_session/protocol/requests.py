@@ -1,6 +1,6 @@
 """What we send."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -14,6 +14,8 @@ from acp_session.version import VERSION
 
 PROTOCOL_VERSION = 1
 LOAD_METHOD = "session/load"
+RESUME_METHOD = "session/resume"
+PROMPT_METHOD = "session/prompt"
 
 Prompt = str | Sequence[ContentBlock | Mapping[str, Any]]
 
@@ -27,7 +29,7 @@ class Call(NamedTuple):
 
 
 def initialize() -> Call:
-    # Without `notices`, Codex mixes its warnings into the answer's text.
+    # Without `notices`, agents mix their warnings into the answer's text.
     session: Json = {"notices": {}, "configOptions": {"boolean": {}}}
     return Call(
         "initialize",
@@ -64,7 +66,7 @@ def new_session(
 def reopen_session(new: Call, session_id: str, features: frozenset[str]) -> Call:
     """Prefers resuming, which does not replay the history."""
     must_load = "loading a session" in features and "resuming a session" not in features
-    method, need = (LOAD_METHOD, "loading") if must_load else ("session/resume", "resuming")
+    method, need = (LOAD_METHOD, "loading") if must_load else (RESUME_METHOD, "resuming")
     return Call(method, {"sessionId": session_id, **new.params}, [*new.needs, f"{need} a session"])
 
 
@@ -91,7 +93,13 @@ def prompt(session_id: str, content: Prompt) -> Call:
         blocks = _blocks().dump_python(_blocks().validate_python(content))
     optional = ("image", "audio", "resource")
     needs = [f"{block['type']} blocks" for block in blocks if block["type"] in optional]
-    return Call("session/prompt", {"sessionId": session_id, "prompt": blocks}, needs)
+    return Call(PROMPT_METHOD, {"sessionId": session_id, "prompt": blocks}, needs)
+
+
+def slash_command(prompt: Call) -> str | None:
+    """The text of a prompt that is a slash command."""
+    texts: Iterator[str] = (block.get("text", "").lstrip() for block in prompt.params["prompt"])
+    return next((text for text in texts if text.startswith("/")), None)
 
 
 def cancel(session_id: str) -> Call:

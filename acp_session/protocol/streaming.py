@@ -38,22 +38,27 @@ def validator() -> Callable[[Line], _Notification]:
     return TypeAdapter(_Notification).validator.validate_json
 
 
-def in_runs(lines: Iterable[Line]) -> Iterator[tuple[str, list[Update]] | Line]:
+Run = tuple[str, list[Update], list[Line]]
+"""A session's id, some updates of its that came one after another, and their lines."""
+
+
+def in_runs(lines: Iterable[Line]) -> Iterator[Run | Line]:
     """In order: each run of one session's streamed updates, and each other line as it is."""
-    validate, session_id = validator(), ""
-    run: list[Update] = []
+    validate = validator()
+    run: Run | None = None
     for line in lines:
         try:
             params = validate(line)["params"] if run or _SIGN in line else None
         except ValueError:
             params = None
-        if run and (params is None or params["sessionId"] != session_id):
-            yield session_id, run
-            run = []
-        if params is None:
+        if run and params and params["sessionId"] == run[0]:
+            run[1].append(params["update"])
+            run[2].append(line)
+            continue
+        if run:
+            yield run
+        run = (params["sessionId"], [params["update"]], [line]) if params else None
+        if not run:
             yield line
-        else:
-            session_id = params["sessionId"]
-            run.append(params["update"])
     if run:
-        yield session_id, run
+        yield run

@@ -1,9 +1,16 @@
 """What a store must do."""
 
-from typing import Protocol
+from collections.abc import Awaitable
+from typing import Protocol, TypeVar
 
+import anyio
+
+from acp_session.errors import StoreError
 from acp_session.values.offers import Offers
 from acp_session.values.record import SessionRecord
+from acp_session.values.secrets import Secrets
+
+_Result = TypeVar("_Result")
 
 
 class Store(Protocol):
@@ -30,3 +37,16 @@ class Store(Protocol):
 
     async def offers_by_kind(self, kind: str) -> Offers:
         """`Offers.of_kind` over the kind's configurations. `claude` stands for `claude-code`."""
+
+
+async def guarded(call: Awaitable[_Result], timeout: float | None) -> _Result:
+    """A host's own store may hang, or raise anything. Either comes out as a `StoreError`."""
+    try:
+        with anyio.move_on_after(timeout):
+            return await call
+    except StoreError:
+        raise
+    except Exception as error:
+        said = Secrets().mask(f"{type(error).__name__}: {error}")
+        raise StoreError(f"The store failed with {said}") from error
+    raise StoreError(f"The store did not answer in {timeout:g} s.")

@@ -7,8 +7,8 @@ from typing import Self, TypeVar
 from pydantic import ValidationError
 
 from acp_session.errors import ConfigurationError, explain
+from acp_session.kind_names import canonical
 from acp_session.store.database import Database
-from acp_session.values.kinds import canonical
 from acp_session.values.offers import Offers
 from acp_session.values.record import SessionRecord
 

@@ -9,12 +9,12 @@ from itertools import takewhile, zip_longest
 from operator import eq
 from typing import Any
 
+from acp_session.dialects import KINDS
 from acp_session.errors import AcpSessionError, AgentError, TurnError
 from acp_session.protocol.base import Json
 from acp_session.testing.transcript import Transcript
-from acp_session.transport.memory import in_process
 from acp_session.transport.recorder import Location
-from acp_session.values.kinds import KINDS, Kind
+from acp_session.values.kinds import Kind
 from acp_session.values.runtime import RuntimeConfig
 from acp_session.values.secrets import MASK
 
@@ -37,10 +37,9 @@ def replay(path: Location, **fields: Any) -> Iterator[RuntimeConfig]:
     transcript = Transcript.load(path)
     replayer = Replayer(transcript)
     kind = transcript.kind and KINDS.get(transcript.kind, Kind(name=transcript.kind))
+    defaults: Json = {"name": transcript.kind or "replay", "kind": kind}
     try:
-        yield in_process(
-            lambda: replayer, {"name": transcript.kind or "replay", "kind": kind} | fields
-        )
+        yield RuntimeConfig(in_process=replayer.respond, **defaults | fields)
     except (AgentError, TurnError) as error:
         # A mismatch makes the agent exit, and is the better account of that.
         if replayer.mismatch:

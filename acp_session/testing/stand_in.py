@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from acp_session.negotiation.runtimes import kind_of
 from acp_session.protocol.base import Json
-from acp_session.transport.memory import in_process
 from acp_session.values.offers import EffortOffer, ModelOffer, Offers
 from acp_session.values.runtime import RuntimeConfig
 from acp_session.version import VERSION
@@ -67,8 +66,11 @@ class StandIn:
 
     def runtime(self, **fields: Any) -> RuntimeConfig:
         """A configuration that runs it in this process. `fields` are `RuntimeConfig`'s."""
-        defaults = {"name": self._offers.configuration or "stand-in", "kind": self._offers.kind}
-        runtime = in_process(lambda: self, defaults | fields)
+        defaults: Json = {
+            "name": self._offers.configuration or "stand-in",
+            "kind": self._offers.kind,
+        }
+        runtime = RuntimeConfig(in_process=self.respond, **defaults | fields)
         if (kind := kind_of(runtime)) and kind.full_access_mode:
             self._modes.setdefault(kind.full_access_mode, kind.full_access_mode)
         return runtime

@@ -1,32 +1,11 @@
-"""An agent that is an object in this process."""
-
-from collections.abc import Callable, Mapping
-from typing import Any, Protocol
+"""An agent that is a function in this process."""
 
 import anyio
 from pydantic_core import from_json, to_json
 
 from acp_session.protocol.base import Json
 from acp_session.transport.link import BATCH_SIZE
-from acp_session.values.runtime import RuntimeConfig
-
-
-class Peer(Protocol):
-    """An agent with no I/O."""
-
-    def respond(self, message: Json) -> list[Json]:
-        """What it sends on getting a message. An `AssertionError` makes it exit."""
-
-
-class InProcessRuntime(RuntimeConfig):
-    _new_peer: Callable[[], Peer]
-
-
-def in_process(new_peer: Callable[[], Peer], fields: Mapping[str, Any]) -> RuntimeConfig:
-    """A configuration that goes wherever any other does, and starts no process."""
-    runtime = InProcessRuntime.model_validate(fields)
-    runtime._new_peer = new_peer
-    return runtime
+from acp_session.values.runtime import Respond
 
 
 def frames(messages: list[Json]) -> bytes:
@@ -34,14 +13,14 @@ def frames(messages: list[Json]) -> bytes:
 
 
 class MemoryLink:
-    """Runs a `Peer` in this process. Bytes still cross, so that the same code reads them."""
+    """Bytes still cross, so that the same code reads them. An `AssertionError` is the exit."""
 
     pid = None
     unsent = 0
 
-    def __init__(self, peer: Peer) -> None:
+    def __init__(self, respond: Respond) -> None:
         self.exit_status: int | None = None
-        self._peer = peer
+        self._respond = respond
         self._output = bytearray()
         self._complaint = ""
         self._arrived = anyio.Event()
@@ -51,7 +30,7 @@ class MemoryLink:
         if self.exit_status is not None:
             return
         try:
-            self._output += frames(self._peer.respond(from_json(frame)))
+            self._output += frames(self._respond(from_json(frame)))
         except AssertionError as complaint:
             self._complaint = str(complaint)
             self._exit(1)

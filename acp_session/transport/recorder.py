@@ -5,11 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from acp_session.errors import ConfigurationError
 from acp_session.protocol.answers import read_identity
-from acp_session.protocol.base import Json
+from acp_session.protocol.base import Json, Line
 from acp_session.protocol.requests import without_server_values
 from acp_session.values.secrets import MASK, Secrets
 
@@ -51,6 +51,11 @@ class Recorder:
             }
             line = to_json({"from": sender, "message": message | self._secrets.mask_json(contents)})
         self._lines.append(line)
+
+    def note_lines(self, lines: list[Line]) -> None:
+        """Notes lines of the agent's that are known to be messages."""
+        for line in lines:
+            self.note("agent", from_json(line))
 
     def flush(self) -> None:
         if not self._header and len(self._lines) > _MOST_BEFORE_HEADER:

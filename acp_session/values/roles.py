@@ -4,8 +4,8 @@ from typing import Annotated, Any, Final
 
 from pydantic import Field, field_validator, model_validator
 
+from acp_session.kind_names import canonical
 from acp_session.values.base import AS_TABLE, TEXT_OR_TABLE, PositionalValue, Text, Value
-from acp_session.values.kinds import canonical
 
 RUNTIME_DEFAULT: Final = "runtime-default"
 """Sends nothing, and keeps the layers below from being asked."""

@@ -1,15 +1,18 @@
 """How to run an agent, and how long to wait for it."""
 
-from collections.abc import Sequence
-from typing import Annotated
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
 
 from pydantic import Field, field_validator
+from pydantic.json_schema import SkipJsonSchema
 
+from acp_session.kind_names import canonical
 from acp_session.values.base import AS_TABLE, TEXT_OR_TABLE, Text, Value
-from acp_session.values.kinds import Kind, canonical
+from acp_session.values.kinds import Kind
 from acp_session.values.roles import Request
 
 Seconds = Annotated[float, Field(ge=0)]
+Respond = Callable[[dict[str, Any]], list[dict[str, Any]]]
 
 
 class RuntimeConfig(Value):
@@ -17,7 +20,8 @@ class RuntimeConfig(Value):
 
     `command` replaces the kind's. `env` sets variables, and `pass_env` (globs) lets the host's
     through. `auth` is the sign-in method to use if the agent asks. `any_provider` is for a
-    gateway that serves other providers' models.
+    gateway that serves other providers' models. With `in_process`, which `acp_session.testing`
+    sets, no command runs: that function is given each message, and returns the agent's.
     """
 
     name: str | None = None
@@ -32,6 +36,7 @@ class RuntimeConfig(Value):
     options: dict[str, str | bool] = {}
     follow_inherited: bool = False
     any_provider: bool = False
+    in_process: SkipJsonSchema[Respond | None] = Field(default=None, repr=False)
 
     @field_validator("kind")
     @classmethod

@@ -10,7 +10,7 @@ import sys
 from functools import partial
 from statistics import median
 
-from acp_session.values.kinds import KINDS
+from acp_session.dialects import KINDS
 from tests.benchmark.report import shown
 from tests.live.lab import open_lab
 

@@ -7,8 +7,8 @@ import psutil
 import pytest
 
 from acp_session import Timeouts
-from acp_session.client.permissions import Permissions
-from acp_session.transport.connection import Connection
+from acp_session.client.owed_answers import OwedAnswers
+from acp_session.transport.rpc import JsonRpc
 from tests.support import misbehaving as agents
 from tests.support.harness import until
 from tests.support.steps import STEPS, hanging_at, interrupted
@@ -107,7 +107,7 @@ except KeyboardInterrupt:
     assert (done.returncode, done.stderr, agent.survivors()) == (130, "", [])
 
 
-@pytest.mark.parametrize("struck", [Permissions, Connection])
+@pytest.mark.parametrize("struck", [OwedAnswers, JsonRpc])
 def test_under_trio_ctrl_c_may_strike_in_the_middle_of_closing(agent, monkeypatch, struck):
     close = struck.close
 

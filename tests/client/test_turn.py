@@ -11,7 +11,7 @@ from acp_session import (
     connect,
     open_session,
 )
-from acp_session.client import inbox, mailbox
+from acp_session.client import turn_state, updates
 from acp_session.errors import AgentAnswerError, AgentTimeoutError, UnsupportedError
 from acp_session.protocol import ImageBlock, TextBlock
 from tests.support import misbehaving as agents
@@ -132,7 +132,7 @@ async def test_a_call_from_inside_a_slow_loop_gets_its_answer(scripted):
 async def test_past_the_hard_cap_the_turn_fails_and_the_call_still_gets_its_answer(
     scripted, monkeypatch
 ):
-    monkeypatch.setattr(mailbox, "MOST_UNREAD_UPDATES", 3000)
+    monkeypatch.setattr(updates, "MOST_UNREAD_UPDATES", 3000)
     async with (
         connect(scripted(agents.Floods, count=9000).runtime()) as agent,
         agent.open_session() as session,
@@ -144,7 +144,7 @@ async def test_past_the_hard_cap_the_turn_fails_and_the_call_still_gets_its_answ
 
 
 async def test_an_endless_answer_is_refused(scripted, monkeypatch):
-    monkeypatch.setattr(inbox, "LONGEST_REPLY", 1000)
+    monkeypatch.setattr(turn_state, "LONGEST_REPLY", 1000)
     with pytest.raises(TurnError, match="passed 1,000 characters"):
         await scripted(agents.Floods, count=2000).run()
 

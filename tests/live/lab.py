@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from acp_session import RuntimeConfig
-from acp_session.values.kinds import KINDS
+from acp_session.dialects import KINDS
 from tests.live import provider
 
 ROOT = Path(__file__).parents[2]

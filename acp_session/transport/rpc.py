@@ -4,22 +4,24 @@ Everything that arrives is handled by plain calls from one reader, answers inclu
 changes in wire order and a notification costs no task.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from itertools import count
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import anyio
 from pydantic_core import PydanticSerializationError, to_json
 
 import acp_session.log as log
-from acp_session.errors import AgentError, ConfigurationError, ProtocolError
+from acp_session.errors import AgentError, ConfigurationError
+from acp_session.protocol import streaming
 from acp_session.protocol.base import Json, Line, dig
 from acp_session.protocol.requests import Call
+from acp_session.protocol.updates import UPDATE_METHOD, Update, read_update
+from acp_session.transport.agent_errors import AgentErrors
 from acp_session.transport.framing import Framer, LimitExceeded, decode
 from acp_session.transport.link import BATCH_SIZE, Link
 from acp_session.transport.recorder import Recorder
-from acp_session.transport.witness import Witness
 
 METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
@@ -35,34 +37,54 @@ _Result = TypeVar("_Result")
 OnAnswer = Callable[[Any, AgentError | None], None]
 
 
+class Request(NamedTuple):
+    """A request from the agent. Whoever takes it answers or refuses it, once."""
+
+    id: Any
+    method: str
+    params: Any
+    send: Callable[[Json], None]
+
+    def answer(self, result: Any) -> None:
+        self.send({"jsonrpc": "2.0", "id": self.id, "result": result})
+
+    def refuse(self, code: int, message: str) -> None:
+        self.send({"jsonrpc": "2.0", "id": self.id, "error": {"code": code, "message": message}})
+
+
 class Handler(Protocol):
-    def sift(self, lines: list[Line]) -> Iterator[Line]:
-        """Takes the lines that it can read faster itself, and yields the others in their turn."""
+    """Takes all that the agent sends except answers. It never waits."""
+
+    def on_updates(self, session_id: str, updates: list[Update], size: int) -> None:
+        """`size` is their length on the wire, in bytes."""
 
     def on_notification(self, method: str, params: Any) -> None: ...
 
-    def on_request(self, id: Any, method: str, params: Any) -> None: ...
+    def on_request(self, request: Request) -> None: ...
 
-    def on_batch(self, size: int) -> None:
-        """The messages of one read, about `size` bytes of them, have been handed over."""
-
-    def should_pause(self) -> bool: ...
+    def should_pause(self) -> bool:
+        """Whether a consumer is behind, and no one loses by our not reading."""
 
 
-class Connection:
-    def __init__(self, link: Link, witness: Witness, recorder: Recorder | None) -> None:
-        self.witness = witness
-        self.waiting = 0
-        self.handler: Handler
+class JsonRpc:
+    """Sends messages, matches answers to requests, and gives the rest to its handler."""
+
+    def __init__(
+        self, link: Link, handler: Handler, errors: AgentErrors, recorder: Recorder | None
+    ) -> None:
+        self._handler = handler
+        self._errors = errors
         self._link = link
         self._recorder = recorder
         self._framer = Framer()
+        self._waiting_calls = 0
         self._ids = count(1)
         self._pending: dict[int, tuple[str, OnAnswer]] = {}
         self._failure: Callable[[str], AgentError] | None = None
-        self._unreported = 0
         self._listening = anyio.CancelScope()
         self._pause: anyio.Event | None = None
+        # Built now, while the agent is still starting, and not on its first chunk.
+        streaming.validator()
 
     @property
     def alive(self) -> bool:
@@ -92,37 +114,28 @@ class Connection:
             try:
                 outcome.append(error or read(result))
             except ValueError as flaw:
-                outcome.append(self.broken(call.method, str(flaw)))
+                outcome.append(self._errors.broken(call.method, str(flaw)))
             done.set()
 
         self.request(call, on_answer)
-        self.waiting += 1
+        self._waiting_calls += 1
         try:
             with anyio.move_on_after(timeout):
                 await done.wait()
         finally:
-            self.waiting -= 1
+            self._waiting_calls -= 1
         if not outcome:
             # If the loop was blocked past the deadline, the answer may have come in time.
             self.catch_up()
         if not outcome:
             what = f"no answer to {call.method} in {timeout:g} s"
-            raise self.witness.timed_out(call.method, what, limit)
+            raise self._errors.timed_out(call.method, what, limit)
         if isinstance(answer := outcome[0], AgentError):
             raise answer
         return answer
 
     def notify(self, call: Call) -> None:
         self._send({"jsonrpc": "2.0", "method": call.method, "params": call.params})
-
-    def respond(self, id: Any, result: Json) -> None:
-        self._send({"jsonrpc": "2.0", "id": id, "result": result})
-
-    def refuse(self, id: Any, code: int, message: str) -> None:
-        self._send({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}})
-
-    def broken(self, step: str, what: str) -> ProtocolError:
-        return self.witness.error(ProtocolError, step, f"broke the protocol during {step}: {what}.")
 
     async def listen(self) -> None:
         """Reads until the agent exits or goes past a limit, then fails all that still waits."""
@@ -137,7 +150,7 @@ class Connection:
         """Handles the agent's last words, and fails whatever still waits."""
         self.catch_up()
         self._hand_over(b"\n")
-        self._fail(self.witness.exited)
+        self._fail(self._errors.exited)
 
     def catch_up(self) -> None:
         """Handles what has already arrived, without waiting."""
@@ -159,7 +172,8 @@ class Connection:
             self._hand_over(data)
             # Whoever was woken goes first, to read this batch or to send its next request.
             await anyio.lowlevel.checkpoint()
-            while self.handler.should_pause():
+            # A call that is made inside a slow consumer's loop needs its answer.
+            while not self._waiting_calls and self._handler.should_pause():
                 self._pause = anyio.Event()
                 await self._pause.wait()
                 self._pause = None
@@ -167,19 +181,21 @@ class Connection:
         self._listening.cancel()
 
     def _hand_over(self, data: bytes) -> None:
-        self._unreported += len(data)
-        recorder, lines = self._recorder, []
+        if self._failure:
+            return
         try:
-            lines = [] if self._failure else self._framer.lines(data)
-            for line in lines if recorder else self.handler.sift(lines):
-                self._dispatch(line)
+            for item in streaming.in_runs(self._framer.lines(data)):
+                if isinstance(item, tuple):
+                    session_id, updates, lines = item
+                    if self._recorder:
+                        self._recorder.note_lines(lines)
+                    self._handler.on_updates(session_id, updates, sum(map(len, lines)))
+                else:
+                    self._dispatch(item)
         except LimitExceeded as excess:
-            self._fail(partial(self.broken, what=f"it {excess}"))
-        if lines:
-            size, self._unreported = self._unreported, 0
-            self.handler.on_batch(size)
-            if recorder:
-                recorder.flush()
+            self._fail(partial(self._errors.broken, what=f"it {excess}"))
+        if self._recorder:
+            self._recorder.flush()
 
     def _dispatch(self, line: Line) -> None:
         if (message := decode(line)) is None:
@@ -192,20 +208,22 @@ class Connection:
             # An agent that could not read a request does not know its id.
             [id] = self._pending
         if type(method) is str and "id" in message:
-            self.handler.on_request(id, method, message.get("params"))
+            self._handler.on_request(Request(id, method, message.get("params"), self._send))
+        elif method == UPDATE_METHOD and (addressed := read_update(message.get("params"))):
+            self._handler.on_updates(addressed[0], [addressed[1]], len(line))
         elif type(method) is str:
-            self.handler.on_notification(method, message.get("params"))
+            self._handler.on_notification(method, message.get("params"))
         elif type(id) is int and id in self._pending:
             step, on_answer = self._pending.pop(id)
             error = message.get("error")
-            failure = None if error is None else self.witness.answered(step, error)
+            failure = None if error is None else self._errors.answered(step, error)
             on_answer(message.get("result"), failure)
         else:
             self._skip(line)
 
     def _send(self, message: Json) -> None:
         if self._link.unsent > MOST_UNSENT:
-            self._fail(partial(self.broken, what=f"it left {MOST_UNSENT >> 20} MiB unread"))
+            self._fail(partial(self._errors.broken, what=f"it left {MOST_UNSENT >> 20} MiB unread"))
         if self._failure:
             return
         try:
@@ -228,5 +246,5 @@ class Connection:
             on_answer(None, failure(method))
 
     def _skip(self, line: Line) -> None:
-        if text := self.witness.secrets.mask(line.decode(errors="replace")).strip():
-            log.debug("line_skipped", agent=self.witness.agent, line=text[:_NOISE_LOGGED])
+        if text := self._errors.secrets.mask(line.decode(errors="replace")).strip():
+            log.debug("line_skipped", agent=self._errors.agent, line=text[:_NOISE_LOGGED])

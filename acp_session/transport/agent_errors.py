@@ -1,34 +1,45 @@
 """Turns what went wrong with an agent into an error that says enough, and no secret."""
 
 import json
+import re
 import signal
 from typing import Any, TypeVar
 
+from acp_session.dialects.base import Dialect
 from acp_session.errors import (
     AgentAnswerError,
     AgentError,
     AgentExitedError,
     AgentTimeoutError,
+    ProtocolError,
     SessionNotFoundError,
     SignInRequiredError,
 )
-from acp_session.protocol.answers import SIGN_IN_REQUIRED
+from acp_session.protocol.answers import RESOURCE_NOT_FOUND, SIGN_IN_REQUIRED, Greeting
 from acp_session.protocol.base import dig
-from acp_session.protocol.quirks import means_no_such_session
+from acp_session.protocol.requests import LOAD_METHOD, RESUME_METHOD
 from acp_session.transport.link import Link
 from acp_session.values.secrets import Secrets
 
 LONGEST_QUOTE = 2000
 
+_NO_SUCH_SESSION = "session.{0,80} not found"
 _Error = TypeVar("_Error", bound=AgentError)
 
 
-class Witness:
+class AgentErrors:
+    """Builds one agent's errors, each with its exit status and the end of its stderr."""
+
     def __init__(self, agent: str, link: Link, secrets: Secrets) -> None:
         self.agent = agent
         self.secrets = secrets
-        self.sign_in_methods: tuple[str, ...] = ()
         self._link = link
+        self._greeting = Greeting()
+        self._dialect = Dialect()
+
+    def introduce(self, greeting: Greeting, dialect: Dialect) -> None:
+        """From now on its answers are read in its own dialect."""
+        self._greeting, self._dialect = greeting, dialect
 
     def error(self, cls: type[_Error], step: str, what: str, **fields: Any) -> _Error:
         """`what` completes a sentence that starts with the agent's name."""
@@ -55,37 +66,38 @@ class Witness:
         advice = f"If it needs longer, raise Timeouts.{limit} (--timeout {limit}=SECONDS)."
         return self.error(AgentTimeoutError, step, f"timed out: {what}.", advice=advice)
 
+    def broken(self, step: str, what: str) -> ProtocolError:
+        return self.error(ProtocolError, step, f"broke the protocol during {step}: {what}.")
+
     def answered(self, step: str, error: Any) -> AgentError:
         error = self.secrets.mask_json(error)
         code, data = dig(error, "code"), dig(error, "data")
         code = code if type(code) is int else None
-        said = str(dig(error, "message") if isinstance(error, dict) else error)
+        words = str(dig(error, "message") if isinstance(error, dict) else error)
         if data is not None:
-            said += f" {data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)}"
-        said = said[:LONGEST_QUOTE]
+            words += f" {data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)}"
+        words = words[:LONGEST_QUOTE]
+        fields = {"code": code, "words": words, "data": data}
         if code == SIGN_IN_REQUIRED:
-            return self.error(
-                SignInRequiredError,
-                step,
-                f"needs sign-in for {step}: {said}",
-                advice=self.sign_in_advice(),
-                methods=self.sign_in_methods,
-                code=code,
-                data=data,
-            )
-        if step in ("session/resume", "session/load") and means_no_such_session(code, said):
-            what = f"does not have the session to resume: {said}"
-            return self.error(SessionNotFoundError, step, what, code=code, data=data)
-        what = f"answered {step} with error {code}: {said}"
-        return self.error(AgentAnswerError, step, what, code=code, data=data)
+            return self.needs_sign_in(step, f"needs sign-in for {step}: {words}", **fields)
+        lost = "|".join(filter(None, (_NO_SUCH_SESSION, self._dialect.lost_session)))
+        if step in (RESUME_METHOD, LOAD_METHOD) and (
+            code == RESOURCE_NOT_FOUND or re.search(lost, words, re.IGNORECASE)
+        ):
+            what = f"does not have the session to resume: {words}"
+            return self.error(SessionNotFoundError, step, what, **fields)
+        what = f"answered {step} with error {code}: {words}"
+        return self.error(AgentAnswerError, step, what, **fields)
 
-    def sign_in_advice(self) -> str:
-        by_hand = "Sign in with the agent's own command, or give it a key through env"
-        if not self.sign_in_methods:
-            return f"{by_hand}."
-        return (
-            f"{by_hand}, or name one of its methods as the configuration's auth (--auth): "
-            f"{', '.join(self.sign_in_methods)}. The agent may store what it is given."
+    def needs_sign_in(self, step: str, what: str, **fields: Any) -> SignInRequiredError:
+        advice = "Sign in with the agent's own command, or give it a key through env"
+        if methods := self._greeting.sign_in_methods:
+            advice += (
+                ", or name one of its methods as the configuration's auth (--auth): "
+                f"{', '.join(methods)}. The agent may store what it is given"
+            )
+        return self.error(
+            SignInRequiredError, step, what, advice=f"{advice}.", methods=methods, **fields
         )
 
     def _stderr_tail(self) -> str:

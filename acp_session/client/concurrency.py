@@ -3,19 +3,22 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from math import inf
+from threading import get_ident
 
 import anyio
 from anyio.abc import TaskGroup
 
+from acp_session.errors import SessionStateError
+
 
 @asynccontextmanager
-async def bare_task_group() -> AsyncIterator[TaskGroup]:
+async def bare_task_group(tasks: TaskGroup | None = None) -> AsyncIterator[TaskGroup]:
     """A task group that lets a lone exception, such as the caller's own, leave as itself."""
     callers_group = None
     try:
-        async with anyio.create_task_group() as tasks:
+        async with tasks or anyio.create_task_group() as entered:
             try:
-                yield tasks
+                yield entered
             except ExceptionGroup as group:
                 # Trio would hand back a copy of it.
                 callers_group = group
@@ -50,6 +53,15 @@ class Signal:
         else:
             with anyio.CancelScope(deadline=deadline):
                 await event.wait()
+
+
+def require_thread(owner: int) -> None:
+    """Another thread's event loop would never be woken by ours, and so would wait for good."""
+    if get_ident() != owner:
+        raise SessionStateError(
+            "This was opened on another thread's event loop. Make the call on that loop, "
+            "as anyio's BlockingPortal or asyncio.run_coroutine_threadsafe does."
+        )
 
 
 def deadline_after(seconds: float | None) -> float:

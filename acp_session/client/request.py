@@ -1,4 +1,4 @@
-"""The keywords that open a session, and the checks on them that need no process."""
+"""What a session is asked to be: the keywords, and the checks on them that need no process."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -7,15 +7,14 @@ from typing import Any, Literal, NamedTuple, TypedDict
 
 from pydantic import ValidationError
 
-from acp_session.client.channel import OnStep
-from acp_session.client.keeper import from_store
-from acp_session.client.listener import OnUpdate
-from acp_session.client.policies import Policy
+from acp_session.client.connection import OnStep
+from acp_session.client.permissions import Policy
+from acp_session.client.updates import OnUpdate
 from acp_session.errors import ConfigurationError, explain
 from acp_session.negotiation.resolving import resolve
 from acp_session.negotiation.resuming import check_unchanged
 from acp_session.negotiation.wanted import Wanted
-from acp_session.store.base import Store
+from acp_session.store.base import Store, guarded
 from acp_session.transport.recorder import Location
 from acp_session.values.context import McpServer, SystemPrompt
 from acp_session.values.record import SessionRecord
@@ -34,11 +33,15 @@ class SharedKeywords(TypedDict, total=False):
 
 
 class AgentKeywords(SharedKeywords, total=False):
+    """What `connect` takes."""
+
     transcript: Location | None
     on_step: OnStep | None
 
 
 class SessionKeywords(SharedKeywords, total=False):
+    """What `Agent.open_session` takes."""
+
     model: str | Exact | None
     effort: str | Exact | None
     mode: str | Exact | None
@@ -56,10 +59,10 @@ class SessionKeywords(SharedKeywords, total=False):
 
 
 class Keywords(SessionKeywords, AgentKeywords, total=False):
-    pass
+    """What `open_session` takes."""
 
 
-class Order(NamedTuple):
+class SessionRequest(NamedTuple):
     """A session that has been asked for and checked."""
 
     wanted: Wanted
@@ -96,7 +99,7 @@ def directory(path: Location | None) -> str:
     return str(found)
 
 
-async def prepare(config: RuntimeConfig, given: SessionKeywords) -> Order:
+async def prepare(config: RuntimeConfig, given: SessionKeywords) -> SessionRequest:
     if given.get("on_drift", "fail") not in ("fail", "record"):
         raise ConfigurationError(f'on_drift is "fail" or "record", not {given["on_drift"]!r}.')
     timeouts = given.get("timeouts") or DEFAULT_TIMEOUTS
@@ -124,7 +127,7 @@ async def prepare(config: RuntimeConfig, given: SessionKeywords) -> Order:
     directories = given.get("additional_directories") or ()
     if isinstance(directories, str | os.PathLike):
         raise ConfigurationError("additional_directories is a list of paths, not one path.")
-    return Order(
+    return SessionRequest(
         wanted=wanted,
         resume=resume,
         cwd=cwd,
@@ -140,7 +143,7 @@ async def prepare(config: RuntimeConfig, given: SessionKeywords) -> Order:
 async def look_up(id: str, store: Store | None, timeout: float | None) -> SessionRecord:
     if store is None:
         raise ConfigurationError(f"Resuming by id ({id}) needs a store. Pass one, or the record.")
-    record = await from_store(store.find_record(id), timeout)
+    record = await guarded(store.find_record(id), timeout)
     if record is None:
         raise ConfigurationError(f"The store has no session {id}.")
     return record

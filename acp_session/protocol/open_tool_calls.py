@@ -8,10 +8,12 @@ from acp_session.values.reply import ToolSummary
 _MOST_REMEMBERED = 10_000
 
 
-class OpenTools:
+class OpenToolCalls:
+    """Remembers what was said of each, since a permission request may give only its id."""
+
     def __init__(self) -> None:
         self._calls: dict[str, Json] = {}
-        # Codex leaves calls open for good, and they must not count against later turns.
+        # Agents leave calls open for good, and they must not count against later turns.
         self._of_this_turn: dict[str, Json] = {}
 
     def start_turn(self) -> None:

@@ -1,29 +1,41 @@
-"""From a configuration to a running agent with a connection to it."""
+"""From a configuration to a started agent."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import acp_session.log as log
 from acp_session.errors import CommandNotFoundError, ConfigurationError
-from acp_session.negotiation.runtimes import command_of, kind_of, name_of
-from acp_session.transport.connection import Connection
+from acp_session.transport.agent_errors import AgentErrors
 from acp_session.transport.environment import agent_environment
 from acp_session.transport.link import Link
-from acp_session.transport.memory import InProcessRuntime, MemoryLink
+from acp_session.transport.memory import MemoryLink
 from acp_session.transport.process import Process, find_command, require_posix
 from acp_session.transport.recorder import Location, Recorder
-from acp_session.transport.witness import Witness
+from acp_session.values.kinds import Kind
 from acp_session.values.runtime import RuntimeConfig
 from acp_session.values.secrets import Secrets
 
 
 class Launched(NamedTuple):
+    """A started agent, with what reports its errors and what records it."""
+
     link: Link
-    connection: Connection
+    errors: AgentErrors
     recorder: Recorder | None
 
 
-def launch(config: RuntimeConfig, cwd: str, transcript: Location | None) -> Launched:
-    kind, name = kind_of(config), name_of(config)
+class Plan(NamedTuple):
+    """What to start. `name` is what messages call it."""
+
+    config: RuntimeConfig
+    kind: Kind | None
+    name: str
+    command: Sequence[str]
+    cwd: str
+
+
+def launch(plan: Plan, transcript: Location | None) -> Launched:
+    config, kind, name, *_ = plan
     passed = [*(kind.variables if kind else ()), *config.pass_env]
     environment = agent_environment(passed, config.env)
     for variable in kind.refused_variables if kind else ():
@@ -39,23 +51,19 @@ def launch(config: RuntimeConfig, cwd: str, transcript: Location | None) -> Laun
         None if transcript is None else Recorder(transcript, kind.name if kind else None, secrets)
     )
     try:
-        link: Link
-        if isinstance(config, InProcessRuntime):
-            link = MemoryLink(config._new_peer())
-        else:
-            link = _spawn(config, environment, cwd)
+        respond = config.in_process
+        link: Link = MemoryLink(respond) if respond else _spawn(plan, environment)
     except BaseException:
         if recorder:
             recorder.discard()
         raise
     log.info("agent_started", agent=name, pid=link.pid)
-    return Launched(link, Connection(link, Witness(name, link, secrets), recorder), recorder)
+    return Launched(link, AgentErrors(name, link, secrets), recorder)
 
 
-def _spawn(config: RuntimeConfig, environment: dict[str, str], cwd: str) -> Process:
+def _spawn(plan: Plan, environment: dict[str, str]) -> Process:
     require_posix()
-    kind, name = kind_of(config), name_of(config)
-    program, *arguments = command_of(config)
+    _, kind, name, (program, *arguments), cwd = plan
     why = "not found"
     try:
         if path := find_command(program, environment):

@@ -1,0 +1,103 @@
+"""The calls that we make of one agent: what it supports, its time limits, and signing in."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import anyio
+
+import acp_session.log as log
+from acp_session.client.router import Router
+from acp_session.dialects import dialect_for
+from acp_session.errors import (
+    SignInRequiredError,
+    UnsupportedError,
+)
+from acp_session.negotiation.runtimes import kind_of
+from acp_session.protocol import requests
+from acp_session.protocol.answers import (
+    Greeting,
+    read_greeting,
+)
+from acp_session.protocol.requests import Call
+from acp_session.transport.agent_errors import AgentErrors
+from acp_session.transport.link import Link
+from acp_session.transport.recorder import Recorder
+from acp_session.transport.rpc import JsonRpc
+from acp_session.values.runtime import RuntimeConfig, Timeouts
+
+OnStep = Callable[[str], object]
+
+_Result = TypeVar("_Result")
+
+
+class Connection:
+    """ACP over JSON-RPC. An agent's sessions share it, and run their own tasks in `tasks`."""
+
+    def __init__(
+        self,
+        config: RuntimeConfig,
+        link: Link,
+        errors: AgentErrors,
+        recorder: Recorder | None,
+        on_step: OnStep | None,
+    ) -> None:
+        self.pid = link.pid
+        self.errors = errors
+        self.router = Router(errors.agent)
+        self.rpc = JsonRpc(link, self.router, errors, recorder)
+        self.tasks = anyio.create_task_group()
+        self.greeting = Greeting()
+        self.dialect = dialect_for(kind_of(config), None)
+        self._config = config
+        self._on_step = on_step
+
+    @property
+    def can_close_sessions(self) -> bool:
+        return self.supports(requests.close_session(""))
+
+    @property
+    def can_sign_in(self) -> bool:
+        """Agents store what they are given, so it takes the caller's word."""
+        return self._config.auth is not None
+
+    def announce(self, step: str) -> None:
+        if self._on_step:
+            self._on_step(step)
+
+    def supports(self, call: Call) -> bool:
+        return self.greeting.features.issuperset(call.needs)
+
+    def require(self, call: Call) -> None:
+        for need in call.needs:
+            if need not in self.greeting.features:
+                raise self.errors.error(UnsupportedError, call.method, f"does not support {need}.")
+
+    async def initialize(self, timeouts: Timeouts) -> None:
+        self.announce("starting")
+        call = requests.initialize()
+        self.greeting = await self.rpc.call(call, read_greeting, timeouts.startup, "startup")
+        self.dialect = dialect_for(kind_of(self._config), self.greeting.name)
+        self.errors.introduce(self.greeting, self.dialect)
+
+    async def open(self, call: Call, read: Callable[[Any], _Result], timeouts: Timeouts) -> _Result:
+        """Makes a call that opens a session, signing in if the agent asks and we may."""
+        self.require(call)
+        self.announce("opening the session")
+        try:
+            return await self.rpc.call(call, read, timeouts.startup, "startup")
+        except SignInRequiredError:
+            if not self.can_sign_in:
+                raise
+        await self.sign_in(timeouts)
+        return await self.rpc.call(call, read, timeouts.startup, "startup")
+
+    async def sign_in(self, timeouts: Timeouts) -> None:
+        method = self._config.auth
+        if method is None or method not in self.greeting.sign_in_methods:
+            what = f'needs sign-in, and has no method "{method}".'
+            raise self.errors.needs_sign_in("authenticate", what)
+        self.announce("signing in")
+        await self.rpc.call(
+            requests.authenticate(method), lambda _: None, timeouts.startup, "startup"
+        )
+        log.info("signed_in", agent=self.errors.agent, method=method)

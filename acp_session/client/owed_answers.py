@@ -1,0 +1,99 @@
+"""The agent's requests that the caller's code decides. Each is answered exactly once."""
+
+from collections import deque
+from collections.abc import Callable
+from inspect import isawaitable
+from typing import Any, NamedTuple
+
+import anyio
+from anyio.abc import TaskGroup
+
+from acp_session.client.concurrency import failure_of_callback
+from acp_session.transport.framing import LimitExceeded
+from acp_session.transport.rpc import Request
+
+MOST_OPEN_REQUESTS = 1000
+
+
+class OwedAnswer(NamedTuple):
+    """A request, and how each of its three endings is answered.
+
+    `decide` is the caller's function, plain or async, and `answer` sends what it returned. If
+    either raises, `refuse` is sent instead. `withdraw` is for a request that no longer stands.
+    """
+
+    request: Request
+    decide: Callable[[], Any]
+    answer: Callable[[Any], None]
+    refuse: Callable[[], None]
+    withdraw: Callable[[], None]
+
+
+class OwedAnswers:
+    """Runs each decision in a task of its own, so that a slow one holds up nothing else."""
+
+    def __init__(self, tasks: TaskGroup, on_error: Callable[[Exception], None]) -> None:
+        self._tasks = tasks
+        self._on_error = on_error
+        self._open: dict[anyio.CancelScope, OwedAnswer] = {}
+        self._unstarted: deque[anyio.CancelScope] = deque()
+        self._spare: anyio.Event | None = None
+        self._closed = False
+
+    def __len__(self) -> int:
+        return len(self._open)
+
+    def add(self, owed: OwedAnswer) -> None:
+        if len(self._open) >= MOST_OPEN_REQUESTS:
+            raise LimitExceeded(f"had more than {MOST_OPEN_REQUESTS:,} permission requests open")
+        deciding = anyio.CancelScope()
+        self._open[deciding] = owed
+        self._unstarted.append(deciding)
+        if self._spare:
+            self._spare.set()
+            self._spare = None
+        else:
+            self._tasks.start_soon(self._work)
+
+    def withdraw(self, request_id: Any) -> None:
+        for deciding, owed in list(self._open.items()):
+            if owed.request.id == request_id:
+                self._stop(deciding)
+
+    def withdraw_all(self) -> None:
+        for deciding in list(self._open):
+            self._stop(deciding)
+
+    def close(self) -> None:
+        self.withdraw_all()
+        self._closed = True
+        if self._spare:
+            self._spare.set()
+
+    def _stop(self, deciding: anyio.CancelScope) -> None:
+        deciding.cancel()
+        self._open.pop(deciding).withdraw()
+
+    async def _work(self) -> None:
+        """One idle task stays as a spare, since waking it is faster than starting another."""
+        while self._unstarted:
+            if (deciding := self._unstarted.popleft()) in self._open:
+                await self._decide(deciding, self._open[deciding])
+            if self._spare or self._closed:
+                return
+            self._spare = anyio.Event()
+            await self._spare.wait()
+
+    async def _decide(self, deciding: anyio.CancelScope, owed: OwedAnswer) -> None:
+        with deciding:
+            try:
+                decision = owed.decide()
+                decision = await decision if isawaitable(decision) else decision
+                if deciding in self._open:
+                    owed.answer(decision)
+                    del self._open[deciding]
+            except BaseException as error:
+                failure = failure_of_callback(error)
+                if self._open.pop(deciding, None):
+                    owed.refuse()
+                self._on_error(failure)

@@ -1,0 +1,244 @@
+"""A turn as the reader sees it: its stage, what has arrived, and its time limits.
+
+A turn is PREPARING until its prompt is sent, and then RUNNING. The agent's answer starts SETTLING,
+a short wait for text that trails the answer, and after that the turn is OVER. A cancel starts
+CANCELLING, and if the agent does not answer that in time, the turn is ABANDONED. An agent that asks
+for sign-in gets the prompt once more, by way of SIGNING_IN.
+
+Any failure cancels the turn, and the first one is kept. The turn reaches its end by itself,
+through the reader and its own timer task, whether or not its caller is still there.
+"""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from math import inf
+from typing import TYPE_CHECKING, Any, Literal
+
+import anyio
+
+from acp_session.client.concurrency import Signal, deadline_after
+from acp_session.client.updates import OVERFLOW, UpdateQueue
+from acp_session.errors import AgentError, AgentExitedError, ProtocolError, SignInRequiredError
+from acp_session.protocol import requests
+from acp_session.protocol.answers import Ending, read_ending
+from acp_session.protocol.reply_text import MessageId, ReplyText
+from acp_session.protocol.updates import Update
+from acp_session.values.kinds import DEFAULT_SETTLE
+from acp_session.values.reply import Cost, Reply, ToolSummary
+
+if TYPE_CHECKING:
+    from acp_session.client.session_state import SessionState
+
+LONGEST_REPLY = 256 * 2**20
+
+_STEP = requests.PROMPT_METHOD
+_CHECKS_PER_LIMIT = 20
+
+
+class Stage(Enum):
+    """Where a turn is in its life."""
+
+    PREPARING = auto()
+    RUNNING = auto()
+    SIGNING_IN = auto()
+    CANCELLING = auto()
+    SETTLING = auto()
+    OVER = auto()
+    ABANDONED = auto()
+
+
+_Event = Literal["sent", "answered", "asked for sign-in", "cancelled", "wait over"]
+
+# An event that a stage does not list changes nothing.
+TRANSITIONS: dict[Stage, dict[_Event, Stage]] = {
+    Stage.PREPARING: {"sent": Stage.RUNNING, "cancelled": Stage.OVER},
+    Stage.RUNNING: {
+        "answered": Stage.SETTLING,
+        "asked for sign-in": Stage.SIGNING_IN,
+        "cancelled": Stage.CANCELLING,
+    },
+    Stage.SIGNING_IN: {"sent": Stage.RUNNING, "cancelled": Stage.OVER},
+    Stage.CANCELLING: {"answered": Stage.SETTLING, "wait over": Stage.ABANDONED},
+    Stage.SETTLING: {"wait over": Stage.OVER},
+    Stage.OVER: {},
+    Stage.ABANDONED: {},
+}
+
+
+class Drifted(Exception):
+    """A pinned setting changed during the turn."""
+
+
+class TurnState:
+    """One turn's state machine. `queue` holds its updates, if the caller streams them."""
+
+    def __init__(
+        self, session: "SessionState", call: requests.Call, settle: float, streamed: bool
+    ) -> None:
+        self.stage = Stage.PREPARING
+        self.queue = UpdateQueue(session.connection.rpc.resume) if streamed else None
+        self.text = ReplyText([])
+        self.command = requests.slash_command(call)
+        self.cancelled_by_us = False
+        self.marked_failed = False
+        self.limit_at = inf
+        self._session = session
+        self._connection = session.connection
+        self._call = call
+        # Agents report what a slash command changed only after the result.
+        self._settle = max(settle, DEFAULT_SETTLE) if self.command else settle
+        self._changed = Signal()
+        # The turn's own limit; once it is cancelled or answered, the end of the wait that follows.
+        self._deadline = inf
+        self._messages_heard = 0
+        self._times_sent = 0
+        self._ending: Ending | None = None
+        self._error: AgentError | None = None
+        self._failure: Exception | None = None
+        self._cost: Cost | None = None
+        self._refused: list[ToolSummary] = []
+        self._left_open: tuple[ToolSummary, ...] = ()
+
+    @property
+    def is_over(self) -> bool:
+        return not TRANSITIONS[self.stage]
+
+    def send(self, earlier_ids: list[MessageId]) -> None:
+        self._connection.rpc.request(self._call, self._take_answer)
+        self.text, self._error = ReplyText(earlier_ids), None
+        self._times_sent += 1
+        if self.stage is Stage.PREPARING:
+            self.limit_at = self._deadline = deadline_after(self._session.timeouts.turn)
+            self._connection.tasks.start_soon(self._keep_time)
+        elif self.queue is not None:
+            self.queue = UpdateQueue(self._connection.rpc.resume)
+        self._move("sent")
+
+    def cancel(self) -> None:
+        if "cancelled" in TRANSITIONS[self.stage]:
+            self.cancelled_by_us = self.stage is not Stage.SIGNING_IN
+            if self.stage is Stage.RUNNING:
+                self._deadline = deadline_after(self._session.timeouts.shutdown)
+                self._connection.rpc.notify(requests.cancel(self._call.params["sessionId"]))
+                self._session.withdraw_all()
+            self._move("cancelled")
+
+    def fail(self, error: Exception) -> None:
+        self._failure = self._failure or error
+        self.cancel()
+
+    def stop_waiting(self) -> None:
+        """Ends a turn that is cancelled or answered, now."""
+        self._move("wait over")
+
+    def receive(self, updates: list[Update], size: int) -> None:
+        self._messages_heard += 1
+        if self.queue is not None and not self.queue.put(updates, size):
+            self.queue.close()
+            self.fail(self._connection.errors.broken("session/update", OVERFLOW))
+        if self.text.length > LONGEST_REPLY and not self._failure:
+            what = f"its answer passed {LONGEST_REPLY:,} characters"
+            self.fail(self._connection.errors.broken(_STEP, what))
+
+    def note_request(self) -> None:
+        self._messages_heard += 1
+
+    def note_refusal(self, tool: ToolSummary) -> None:
+        self._refused.append(tool)
+
+    def note_cost(self, cost: Cost) -> None:
+        self._cost = cost
+
+    def mark_failed(self) -> None:
+        self.marked_failed = True
+
+    async def wait_until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            await self._changed.wait()
+
+    def problem(self) -> Exception | None:
+        """What went wrong first, unless that was only `marked_failed`."""
+        # After our cancel an error answer means "cancelled", but a lost agent is still lost.
+        if self.cancelled_by_us and not isinstance(self._error, AgentExitedError | ProtocolError):
+            return self._failure
+        return self._failure or self._error
+
+    def reply(self) -> Reply:
+        stop_reason = self._ending.stop_reason if self._ending else None
+        cancelled_by = None
+        if self.cancelled_by_us:
+            stop_reason, cancelled_by = "cancelled", "client"
+        elif stop_reason == "cancelled":
+            cancelled_by = "refused_permission" if self._refused else "agent"
+        return Reply.model_validate(
+            {
+                "text": self.text.whole(),
+                "stop_reason": stop_reason,
+                "cancelled_by": cancelled_by,
+                "usage": self._ending.usage if self._ending else None,
+                "cost": self._cost,
+                "refused_permissions": self._refused,
+                "open_tool_calls": self._left_open,
+            }
+        )
+
+    def _move(self, event: _Event) -> None:
+        if (stage := TRANSITIONS[self.stage].get(event)) is None:
+            return
+        self.stage = stage
+        if self.queue is not None and (self.is_over or stage is Stage.SIGNING_IN):
+            self.queue.close()
+        if self.is_over:
+            self._left_open = self._session.turn_ended(self)
+        self._changed.fire()
+
+    def _take_answer(self, result: Any, error: AgentError | None) -> None:
+        if self.is_over:
+            return
+        connection, self._error = self._connection, error
+        may_sign_in = connection.can_sign_in and self._times_sent == 1
+        if isinstance(error, SignInRequiredError) and may_sign_in and self.stage is Stage.RUNNING:
+            self._move("asked for sign-in")
+            return
+        try:
+            self._ending = None if error else read_ending(result)
+        except ValueError as flaw:
+            self._error = connection.errors.broken(_STEP, str(flaw))
+        self._deadline = deadline_after(self._settle)
+        self._move("answered")
+        by_command = connection.dialect.read_command(self.command) if self.command else ()
+        for sign in (*connection.dialect.read_result(result), *by_command):
+            self._session.heed(sign)
+        if not (self._settle and connection.rpc.alive):
+            self._move("wait over")
+
+    async def _keep_time(self) -> None:
+        """One task holds the limits, so they apply while the caller is busy, and cost no timer.
+
+        Silence is a number of checks in a row that found nothing new, and not a time on the clock.
+        So a blocked event loop, which the agent may be waiting for, counts as one check at most.
+        """
+        timeouts = self._session.timeouts
+        interval = None if timeouts.idle is None else timeouts.idle / _CHECKS_PER_LIMIT
+        silent_checks, heard = 0, self._messages_heard
+        while not self.is_over:
+            await self._changed.wait(min(self._deadline, deadline_after(interval)))
+            is_late = anyio.current_time() >= self._deadline
+            if is_late or silent_checks == _CHECKS_PER_LIMIT - 1:
+                # If the loop was blocked, what we waited for may have come in time.
+                self._connection.rpc.catch_up()
+            if "wait over" in TRANSITIONS[self.stage]:
+                if anyio.current_time() >= self._deadline:
+                    self._move("wait over")
+            elif is_late and not self.is_over:
+                self._time_out(f"the turn took more than {timeouts.turn:g} s", "turn")
+            elif self.stage is not Stage.RUNNING or self._session.agent_is_held_up:
+                # The hold-up ends at some time before the next check, which must not count either.
+                silent_checks = -1
+            elif heard != self._messages_heard:
+                silent_checks, heard = 0, self._messages_heard
+            elif (silent_checks := silent_checks + 1) == _CHECKS_PER_LIMIT:
+                self._time_out(f"it was silent for {timeouts.idle:g} s in a turn", "idle")
+
+    def _time_out(self, what: str, limit: str) -> None:
+        self.fail(self._connection.errors.timed_out(_STEP, what, limit))

@@ -1,0 +1,22 @@
+"""One module for each agent, with all that we know of it beyond ACP. No I/O."""
+
+from importlib import import_module
+from types import MappingProxyType
+
+from acp_session.dialects.base import Dialect
+from acp_session.dialects.unknown import UnknownAgent
+from acp_session.kind_names import KIND_NAMES
+from acp_session.values.kinds import Kind
+
+_BUILT_IN: dict[str, type[Dialect]] = {
+    name: import_module(f"{__name__}.{name.replace('-', '_')}").DIALECT for name in KIND_NAMES
+}
+_BY_AGENT_NAME = {name: dialect for dialect in _BUILT_IN.values() for name in dialect.agent_names}
+
+KINDS = MappingProxyType({name: dialect.kind for name, dialect in _BUILT_IN.items()})
+
+
+def dialect_for(kind: Kind | None, agent_name: str | None) -> Dialect:
+    """The agent's own word comes first, so one that is given as an argv gets its dialect too."""
+    by_kind = _BUILT_IN.get(kind.name if kind else "", UnknownAgent)
+    return _BY_AGENT_NAME.get(agent_name or "", by_kind)()
