@@ -602,6 +602,135 @@ class Leaks(Scripted):
         self.fail(-32603, text, data={"detail": text})
 
 
+# Under strain
+
+
+class AnswersASetLate(Scripted):
+    """It answers the set of `late` only in the middle of the next turn."""
+
+    late, with_options = "small", True
+
+    def set_config_option(self):
+        if self.params["value"] == self.late:
+            self.owed = self.id, self.params
+            self.note({"hanging": True})
+        else:
+            super().set_config_option()
+
+    def turn(self):
+        prompt, (self.id, self.params) = self.id, self.owed
+        self.apply()
+        self.answer({"configOptions": self.options()} if self.with_options else {})
+        self.id = prompt
+        super().turn()
+
+
+class SpeaksBetweenTurns(Floods):
+    later = 1
+
+    def turn(self):
+        if self.turns > 1:
+            super().turn()
+            return
+        Scripted.turn(self)
+        time.sleep(0.1)
+        self.write(self.chunk_line("later") * self.later)
+        self.note({"spoke": True})
+
+
+class EndsACancelSlowly(WaitsForCancel):
+    def until(self, method=None):
+        super().until(method)
+        time.sleep(0.4)
+
+
+class PrintsForAnEarlierSession(Scripted):
+    count, size = 20_000, 0
+
+    def new(self):
+        if self.sessions:
+            self.write(self.chunk_line("x" * self.size) * self.count)
+        super().new()
+
+
+class StreamsToTwo(Scripted):
+    """The first session gets a small chunk in each write, and the second a large one."""
+
+    def turn(self):
+        second = self.until("session/prompt")
+        for _ in range(40):
+            self.session = "s1"
+            small = self.chunk_line("x")
+            self.session = "s2"
+            self.write(small + self.chunk_line("x" * 100_000))
+        self.end()
+        self.id = second["id"]
+        self.end()
+
+
+class AsksOnTheCancel(Scripted):
+    drifts = False
+
+    def turn(self):
+        if self.drifts:
+            self.state["model"] = "small"
+            self.report()
+        self.until("session/cancel")
+        self.ask()
+        self.until()
+        self.end("cancelled")
+
+
+class Dawdles(Drifts):
+    """It takes a while over the `nth` message with this method."""
+
+    at, nth, when, noise = "session/new", 1, "after", 0
+
+    def handle(self, message):
+        self.nth -= message.get("method") == self.at
+        if not self.nth and message.get("method") == self.at:
+            self.note({"hanging": True})
+            time.sleep(0.3)
+            self.write(b" " * self.noise)
+        super().handle(message)
+        self.note({"handled": message.get("method")})
+
+
+class GivesOneId(Scripted):
+    def new(self):
+        self.sessions.clear()
+        super().new()
+
+
+class CutsASecret(Scripted):
+    """Fills stderr so that the part that is kept starts inside its key."""
+
+    def turn(self):
+        sys.stderr.write(os.environ["MY_API_KEY"] + " " * (self.kept - 10))
+        sys.exit(1)
+
+
+class NeverReadsAnswers(Scripted):
+    def turn(self):
+        self.write(self.line(id="x" * 10_000, method="unknown") * 200)
+        time.sleep(60)
+
+
+class SendsLargeChunks(Scripted):
+    def turn(self):
+        for _ in range(12):
+            self.say("x" * 2**20)
+        self.note({"flooded": True})
+        self.end()
+
+
+class LeavesAnOrphan(Scripted):
+    def turn(self):
+        if os.fork() == 0:
+            time.sleep(60)
+        super().turn()
+
+
 def main():
     name, log, given = sys.argv[1:]
     with open(log, "ab", buffering=0) as file:  # noqa: PTH123
