@@ -9,6 +9,7 @@ import anyio
 import pytest
 
 from acp_session.cli.config_file import ConfigFile
+from acp_session.client import session_state, turn_state
 from tests.support.harness import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -52,3 +53,24 @@ def test_the_toml_examples_load(tmp_path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_state_diagrams_are_the_transition_tables():
+    session, turn = (
+        [line.strip() for line in block.splitlines()[1:]]
+        for block in blocks(ROOT / "docs/architecture.md", "mermaid")
+    )
+    phases, stages = session_state.TRANSITIONS.items(), turn_state.TRANSITIONS.items()
+    assert session == [f"{phase.name} --> {to.name}" for phase, moves in phases for to in moves]
+    assert turn == [
+        f"{stage.name} --> {to.name}: {event}"
+        for stage, moves in stages
+        for event, to in moves.items()
+    ]
+
+
+def test_the_architecture_page_lists_each_file_of_the_client():
+    page = (ROOT / "docs/architecture.md").read_text()
+    table = page[page.index("| File | Job |") : page.index("```mermaid")]
+    listed = re.findall(r"`(\w+\.py)`", table)
+    assert sorted(listed) == sorted(path.name for path in ROOT.glob("acp_session/client/[a-z]*.py"))
