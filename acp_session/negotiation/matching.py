@@ -85,21 +85,33 @@ def _steps(
     if unbranded:
         yield "name", [id for id, _, name in entries if _is_name(unbranded, name, brand)]
     if asked and parts:
-        yield (
-            "part",
-            [
-                id
-                for id, *texts in entries
-                if any(_is_part(asked, text, texts[0]) for text in texts)
-            ],
-        )
+        yield "part", _parts(asked, entries)
+
+
+def _parts(asked: list[str], entries: list[tuple[str, str, str]]) -> list[str]:
+    """The ids that hold the words, and that leave out no variant word of their own.
+
+    Leaving one out may settle a tie only against the same product's variants: `2.5` must not pick
+    Flash merely because its rival is called Pro.
+    """
+    left_out = {
+        id: min(counts)
+        for id, *texts in entries
+        if (counts := [n for text in texts for n in _variants_left_out(asked, text, texts[0])])
+    }
+    hits = [id for id, count in left_out.items() if not count]
+    if len(hits) != 1:
+        return hits
+    product = set(words(hits[0]))
+    return [id for id in left_out if id in hits or not product.issubset(words(id))]
 
 
 def _is_name(unbranded: list[str], name: str, brand: str | None) -> bool:
     return unbranded == [word for word in _WORD.findall(name) if word != brand]
 
 
-def _is_part(asked: list[str], text: str, id: str) -> bool:
+def _variants_left_out(asked: list[str], text: str, id: str) -> Iterator[int]:
+    """A count for each place where the words stand in the text."""
     separated: list[tuple[str, str]] = _SEPARATED_WORD.findall(text)
     found = [word for _, word in separated]
     for start in range(len(found) - len(asked) + 1):
@@ -110,10 +122,8 @@ def _is_part(asked: list[str], text: str, id: str) -> bool:
             and _is_cut_of(asked[-1], run[-1])
             and not _splits_version(separated, start)
             and not _splits_version(separated, end)
-            and _VARIANTS.intersection(found + _WORD.findall(id)).issubset(run)
         ):
-            return True
-    return False
+            yield len(_VARIANTS.intersection(found + _WORD.findall(id)).difference(run))
 
 
 def _is_cut_of(cut: str, word: str) -> bool:
