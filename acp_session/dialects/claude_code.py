@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from acp_session.dialects import clouds
 from acp_session.dialects.base import Dialect
 from acp_session.dialects.signs import EffortChanged, Sign, UsedTokens
 from acp_session.protocol.base import dig, text_or_none
@@ -29,9 +30,19 @@ class ClaudeCode(Dialect):
             "CLAUDE_CODE_OAUTH_TOKEN",
             "CLAUDE_CODE_USE_*",
             "CLAUDE_CONFIG_DIR",
-            "IS_SANDBOX",
+            # As root, any other value keeps it from opening a session.
+            "IS_SANDBOX=1",
             "NO_BROWSER",
+            *clouds.AWS_REGION,
+            *("ANTHROPIC_BEDROCK_*", "CLOUD_ML_REGION", "VERTEX_REGION_*"),
+            *("ANTHROPIC_FOUNDRY_*", "CLAUDE_CODE_SKIP_*_AUTH"),
         ),
+        variables_with={
+            "CLAUDE_CODE_USE_BEDROCK": clouds.AWS,
+            "CLAUDE_CODE_USE_MANTLE": clouds.AWS,
+            "CLAUDE_CODE_USE_VERTEX": clouds.GOOGLE_CLOUD,
+            "CLAUDE_CODE_USE_FOUNDRY": clouds.AZURE,
+        },
         refused_variables=("CLAUDE_CODE_EFFORT_LEVEL",),
         full_access_mode="bypassPermissions",
         settle=0,

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from acp_session.dialects import clouds
 from acp_session.dialects.base import Dialect
 from acp_session.dialects.signs import Failed, Rerouted, Sign
 from acp_session.protocol.base import dig
@@ -26,6 +27,9 @@ class Codex(Dialect):
             "OPENAI_BASE_URL",
             "OPENAI_ORGANIZATION",
             "OPENAI_PROJECT",
+            "AZURE_OPENAI_*",
+            "AWS_BEARER_TOKEN_BEDROCK",
+            *clouds.AWS_REGION,
             "CODEX_*",
             "NO_BROWSER",
         ),

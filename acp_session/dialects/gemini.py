@@ -1,5 +1,6 @@
 """Gemini CLI."""
 
+from acp_session.dialects import clouds
 from acp_session.dialects.base import Dialect
 from acp_session.values.kinds import Kind
 
@@ -19,8 +20,10 @@ class Gemini(Dialect):
             "GOOGLE_CLOUD_PROJECT",
             "GOOGLE_GEMINI_BASE_URL",
             "GOOGLE_GENAI_*",
+            "GOOGLE_VERTEX_BASE_URL",
             "NO_BROWSER",
         ),
+        variables_with={"GOOGLE_GENAI_USE_VERTEXAI": clouds.GOOGLE_CLOUD},
         full_access_mode="yolo",
         takes_effort=False,
         install="npm install -g @google/gemini-cli",

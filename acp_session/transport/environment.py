@@ -5,6 +5,9 @@ import re
 from collections.abc import Iterable, Mapping
 from fnmatch import translate
 
+from acp_session.values.kinds import Kind
+from acp_session.values.runtime import RuntimeConfig
+
 BASIC_VARIABLES = (
     *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "XDG_*_HOME", "XDG_RUNTIME_DIR"),
     *("LANG", "LANGUAGE", "LC_*", "TZ", "TMPDIR", "TEMP", "TMP"),
@@ -17,10 +20,35 @@ BASIC_VARIABLES = (
         "REQUESTS_CA_BUNDLE",
         "CURL_CA_BUNDLE",
     ),
+    *("ASDF_DIR", "ASDF_DATA_DIR", "ASDF_CONFIG_FILE", "MISE_*_DIR", "VOLTA_HOME", "NVM_DIR"),
+    *("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"),
+    *("GIT_SSH", "GIT_SSH_COMMAND", "GIT_SSH_VARIANT"),
     *("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_CERT_PATH", "DOCKER_TLS_VERIFY"),
 )
 
 
-def agent_environment(passed: Iterable[str], given: Mapping[str, str]) -> dict[str, str]:
-    allowed = re.compile("|".join(map(translate, (*BASIC_VARIABLES, *passed))))
-    return {name: value for name, value in os.environ.items() if allowed.match(name)} | dict(given)
+_OFF = ("", "0", "false", "no", "off")
+
+
+def agent_environment(config: RuntimeConfig, kind: Kind | None) -> dict[str, str]:
+    host = dict(os.environ)
+    passed = _matching(
+        host, [*BASIC_VARIABLES, *(kind.variables if kind else ()), *config.pass_env]
+    )
+    if kind is None:
+        return passed | config.env
+    for switch, companions in kind.variables_with.items():
+        # A configuration that sets the switch itself also says whose credentials go with it.
+        if switch not in config.env and passed.get(switch, "").lower() not in _OFF:
+            passed |= _matching(host, companions)
+    return passed | kind.env | config.env
+
+
+def _matching(variables: Mapping[str, str], globs: Iterable[str]) -> dict[str, str]:
+    patterns = (translate(glob if "=" in glob else f"{glob}=*") for glob in globs)
+    allowed = re.compile("|".join(patterns))
+    return {
+        name: value
+        for name, value in variables.items()
+        if allowed.match(f"{name}=") or (value.isalnum() and allowed.match(f"{name}={value}"))
+    }

@@ -36,8 +36,7 @@ class Plan(NamedTuple):
 
 def launch(plan: Plan, transcript: Location | None) -> Launched:
     config, kind, name, *_ = plan
-    passed = [*(kind.variables if kind else ()), *config.pass_env]
-    environment = agent_environment(passed, config.env)
+    environment = agent_environment(config, kind)
     for variable in kind.refused_variables if kind else ():
         if environment.get(variable):
             raise ConfigurationError(

@@ -10,8 +10,9 @@ class Kind(Value):
 
     `provider` is the one whose models it runs, and `brand` the word that their names start with.
     With `any_provider`, its model ids are `provider/model`. `variables` are globs of the host's
-    variables that it needs, and `refused_variables` those that would override a setting behind
-    its own report. `settle` is how long, in seconds, its text may trail a turn's result.
+    variables that it needs (`NAME=1` passes only that value), and `variables_with` those that
+    go along with a switch that is on. `env` sets variables. `refused_variables` would override a
+    setting behind its own report. `settle` is how long, in seconds, its text may trail a result.
     """
 
     name: str
@@ -20,9 +21,14 @@ class Kind(Value):
     brand: str | None = None
     any_provider: bool = False
     variables: tuple[str, ...] = ()
+    variables_with: dict[str, tuple[str, ...]] = {}
+    env: dict[str, str] = {}
     refused_variables: tuple[str, ...] = ()
     full_access_mode: str | None = None
     takes_model: bool = True
     takes_effort: bool = True
     settle: float = DEFAULT_SETTLE
     install: str | None = None
+
+    def __hash__(self) -> int:
+        return hash(self.name)

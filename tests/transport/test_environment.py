@@ -1,0 +1,38 @@
+import pytest
+
+from acp_session import Kind, open_session
+
+pytestmark = pytest.mark.anyio
+AWS = {"AWS_REGION": "eu-central-1", "AWS_PROFILE": "work", "AWS_SECRET_ACCESS_KEY": "s3cret"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "host", "given", "dropped"),
+    [
+        ("claude", AWS | {"CLAUDE_CODE_USE_BEDROCK": "1"}, {}, ""),
+        ("claude", AWS | {"CLAUDE_CODE_USE_BEDROCK": "0"}, {}, "AWS_PROFILE AWS_SECRET_ACCESS_KEY"),
+        ("claude", AWS, {"CLAUDE_CODE_USE_BEDROCK": "1"}, "AWS_PROFILE AWS_SECRET_ACCESS_KEY"),
+        ("claude", {"CLAUDE_CODE_USE_VERTEX": "1", "GOOGLE_APPLICATION_CREDENTIALS": "/k"}, {}, ""),
+        ("claude", {"CLAUDE_CODE_USE_FOUNDRY": "1", "ANTHROPIC_FOUNDRY_API_KEY": "k"}, {}, ""),
+        ("claude", {"IS_SANDBOX": "yes"}, {}, "IS_SANDBOX"),
+        ("claude", {"IS_SANDBOX": "1", "VOLTA_HOME": "/v", "GIT_AUTHOR_NAME": "A B"}, {}, ""),
+        ("opencode", {"ANTHROPIC_API_KEY": "k", "ANTHROPIC_BASE_URL": "http://localhost"}, {}, ""),
+        ("opencode", {"OPENAI_API_KEY": "k", "OPENAI_BASE_URL": "http://localhost"}, {}, ""),
+        ("codex", {"AZURE_OPENAI_API_KEY": "k", "OTHER": "AZURE_OPENAI_=x"}, {}, "OTHER"),
+    ],
+)
+async def test_a_variable_travels_with_those_that_give_it_meaning(
+    agent, monkeypatch, kind, host, given, dropped
+):
+    for name, value in host.items():
+        monkeypatch.setenv(name, value)
+    async with open_session(agent.runtime(kind=kind, env=given)):
+        [environment] = agent.noted("environment")
+    assert [name for name in host if environment.get(name) != host[name]] == dropped.split()
+
+
+async def test_a_kind_sets_variables_and_its_configuration_has_the_last_word(agent):
+    kind = Kind(name="mine", env={"A": "kind", "B": "kind"})
+    async with open_session(agent.runtime(kind=kind, env={"B": "configuration"})):
+        [environment] = agent.noted("environment")
+    assert (environment["A"], environment["B"], kind in {kind}) == ("kind", "configuration", True)
