@@ -26,7 +26,7 @@ from acp_session.values.choices import Choice, Choices, ModelChoice
 from acp_session.values.context import McpServer, SystemPrompt
 from acp_session.values.kinds import Kind
 from acp_session.values.offers import EffortOffer, ModelOffer, Offers
-from acp_session.values.record import Change, SessionRecord, Setting
+from acp_session.values.record import Change, SessionRecord, Setting, Subagent, TurnRecord
 from acp_session.values.reply import Cost, Reply, ToolSummary, Usage
 from acp_session.values.roles import RUNTIME_DEFAULT, Engine, Exact, Role, Settings
 from acp_session.values.runtime import RuntimeConfig, Timeouts
@@ -66,11 +66,13 @@ __all__ = [
     "Starter",
     "Store",
     "StoreError",
+    "Subagent",
     "SystemPrompt",
     "Timeouts",
     "ToolSummary",
     "Turn",
     "TurnError",
+    "TurnRecord",
     "Usage",
     "Wanted",
     "allow_all",

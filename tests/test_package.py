@@ -55,8 +55,9 @@ def test_the_exports_are_these():
         "Cost EffortOffer Engine Exact Kind Match McpServer ModelChoice ModelOffer "
         "NegotiationError Offers Pin Policy PostgresStore Reply Role RuntimeConfig Session "
         "SessionRecord SessionStateError Setting Settings SqliteStore Starter Store StoreError "
-        "SystemPrompt Timeouts ToolSummary Turn TurnError Usage Wanted allow_all allow_kinds "
-        "choices_for connect match open_session read_offers refuse_all resolve"
+        "Subagent SystemPrompt Timeouts ToolSummary Turn TurnError TurnRecord Usage Wanted "
+        "allow_all allow_kinds choices_for connect match open_session read_offers refuse_all "
+        "resolve"
     )
     assert (
         " ".join(testing.__all__)

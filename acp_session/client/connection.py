@@ -12,7 +12,6 @@ from acp_session.errors import (
     SignInRequiredError,
     UnsupportedError,
 )
-from acp_session.negotiation.runtimes import kind_of
 from acp_session.protocol import requests
 from acp_session.protocol.answers import (
     Greeting,
@@ -20,10 +19,11 @@ from acp_session.protocol.answers import (
 )
 from acp_session.protocol.requests import Call
 from acp_session.transport.agent_errors import AgentErrors
+from acp_session.transport.launch import Plan
 from acp_session.transport.link import Link
 from acp_session.transport.recorder import Recorder
 from acp_session.transport.rpc import JsonRpc
-from acp_session.values.runtime import RuntimeConfig, Timeouts
+from acp_session.values.runtime import Timeouts
 
 OnStep = Callable[[str], object]
 
@@ -35,7 +35,7 @@ class Connection:
 
     def __init__(
         self,
-        config: RuntimeConfig,
+        plan: Plan,
         link: Link,
         errors: AgentErrors,
         recorder: Recorder | None,
@@ -47,8 +47,10 @@ class Connection:
         self.rpc = JsonRpc(link, self.router, errors, recorder)
         self.tasks = anyio.create_task_group()
         self.greeting = Greeting()
-        self.dialect = dialect_for(kind_of(config), None)
-        self._config = config
+        self.dialect = dialect_for(plan.kind, None)
+        self.environment = {} if plan.config.in_process else plan.environment
+        self.sessions_opened = 0
+        self._plan = plan
         self._on_step = on_step
 
     @property
@@ -58,7 +60,7 @@ class Connection:
     @property
     def can_sign_in(self) -> bool:
         """Agents store what they are given, so it takes the caller's word."""
-        return self._config.auth is not None
+        return self._plan.config.auth is not None
 
     def announce(self, step: str) -> None:
         if self._on_step:
@@ -76,23 +78,28 @@ class Connection:
         self.announce("starting")
         call = requests.initialize()
         self.greeting = await self.rpc.call(call, read_greeting, timeouts.startup, "startup")
-        self.dialect = dialect_for(kind_of(self._config), self.greeting.name)
+        self.dialect = dialect_for(self._plan.kind, self.greeting.name)
         self.errors.introduce(self.greeting, self.dialect)
 
     async def open(self, call: Call, read: Callable[[Any], _Result], timeouts: Timeouts) -> _Result:
         """Makes a call that opens a session, signing in if the agent asks and we may."""
         self.require(call)
         self.announce("opening the session")
+
+        def count_and_read(result: Any) -> _Result:
+            self.sessions_opened += 1
+            return read(result)
+
         try:
-            return await self.rpc.call(call, read, timeouts.startup, "startup")
+            return await self.rpc.call(call, count_and_read, timeouts.startup, "startup")
         except SignInRequiredError:
             if not self.can_sign_in:
                 raise
         await self.sign_in(timeouts)
-        return await self.rpc.call(call, read, timeouts.startup, "startup")
+        return await self.rpc.call(call, count_and_read, timeouts.startup, "startup")
 
     async def sign_in(self, timeouts: Timeouts) -> None:
-        method = self._config.auth
+        method = self._plan.config.auth
         if method is None or method not in self.greeting.sign_in_methods:
             what = f'needs sign-in, and has no method "{method}".'
             raise self.errors.needs_sign_in("authenticate", what)

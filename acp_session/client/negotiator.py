@@ -1,6 +1,7 @@
 """Sends a session's pins and checks them: at its start, on request, and after drift."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import anyio
@@ -8,10 +9,18 @@ import anyio
 from acp_session.client.concurrency import deadline_after
 from acp_session.client.connection import Connection
 from acp_session.client.settings import SessionSettings
-from acp_session.errors import AgentAnswerError
+from acp_session.errors import AgentAnswerError, NegotiationError
 from acp_session.negotiation import failures
-from acp_session.negotiation.steps import Step, check, in_order, next_step, undoing
-from acp_session.negotiation.wanted import Wanted
+from acp_session.negotiation.steps import (
+    Step,
+    check,
+    check_name,
+    exact_pin,
+    in_order,
+    next_step,
+    undoing,
+)
+from acp_session.negotiation.wanted import NAMED_SETTINGS, Pin, Wanted
 from acp_session.protocol import requests
 from acp_session.protocol.options import read_report
 from acp_session.values.runtime import Timeouts
@@ -30,6 +39,18 @@ class Negotiator:
         self._timeouts = timeouts
         # What must be set before the next prompt, to undo drift or an unfinished change.
         self._undo: Wanted | None = None
+        # How many sessions the agent had opened when the pins were sent. `None`: send them again.
+        self._sent_after: int | None = None
+
+    def doubt_pins(self) -> None:
+        """Has them sent again before the next prompt, whatever the agent reports."""
+        self._sent_after = None
+
+    def set_all_back(self) -> None:
+        """Has the present model, effort and mode sent before the next prompt, pinned or not."""
+        state, held = self._settings.state, self._settings.held()
+        known = [name for name in NAMED_SETTINGS if state.current(name)]
+        self._undo = held.with_pins(undoing(known, state, state, held))
 
     async def start(self, session_id: str) -> None:
         wanted, steps = self._settings.wanted, dict[str, Step]()
@@ -53,8 +74,11 @@ class Negotiator:
     async def restore(self, session_id: str, *, undo_drift: bool) -> None:
         """Puts back what an unfinished change or drift has moved, if anything."""
         settings, steps = self._settings, dict[str, Step]()
-        settings.end_overrides()
-        if self._undo is None and undo_drift and settings.drift():
+        had_drifted = settings.drift()
+        settings.start_turn()
+        # A slash command or a neighbour's opening can reset them with no report.
+        in_doubt = self._sent_after != self._connection.sessions_opened
+        if self._undo is None and undo_drift and (had_drifted or in_doubt):
             self._undo = settings.held()
         if self._undo:
             with settings.changed_by("restore"):
@@ -62,21 +86,56 @@ class Negotiator:
             settings.pin(settings.wanted, {name: steps[name] for name in settings.steps})
             self._undo = None
 
+    async def confirm(self, session_id: str) -> None:
+        """Where drift is accepted, sends what is reported, so that the report stays true."""
+        if self._sent_after != self._connection.sessions_opened:
+            self._sent_after, state = self._connection.sessions_opened, self._settings.state
+            now = ((name, state.current(name)) for name in self._settings.steps)
+            with suppress(NegotiationError):
+                await self.set_our_own(session_id, [exact_pin(n, v) for n, v in now if v])
+
+    async def prepare_command(self, session_id: str) -> None:
+        option = self._connection.dialect.set_before_command
+        if option and (value := self._settings.state.current(option)):
+            await self.set_our_own(session_id, [exact_pin(option, value)])
+
     async def negotiate(self, session_id: str, wanted: Wanted, steps: dict[str, Step]) -> None:
         """Sets each pin and checks it, adding to `steps` as it sends. Raises if any fails."""
-        settings = self._settings
+        self._sent_after = self._connection.sessions_opened
         for pin in in_order(wanted):
             self._connection.announce(f"setting the {pin.setting}")
-            if pin.setting not in settings.state.options and pin.matched_by is None:
-                await self._briefly_until(lambda: settings.state.listed)
-            steps[pin.setting] = step = next_step(pin, settings.state, wanted)
-            try:
-                await self._set(session_id, step)
-            except AgentAnswerError as error:
-                why = error.words or ""
-                raise failures.refused(pin, step.value, why, settings.state, wanted) from error
-            # After every step, so that an effort is never matched against the wrong model's list.
-            check(steps.values(), settings.state, wanted)
+            if pin.setting == "effort":
+                # With thinking off, an effort is accepted and means nothing.
+                switches = self._settings.state.thinking_switches().items()
+                unpinned = [exact_pin(id, on) for id, on in switches if id not in wanted.pins]
+                await self.set_our_own(session_id, unpinned)
+            await self._send(session_id, pin, wanted, steps)
+
+    async def set_our_own(self, session_id: str, pins: list[Pin]) -> None:
+        """Sets values that no caller asked for, and that are not kept as pins."""
+        if pins:
+            wanted = self._settings.wanted.model_copy(update={"pins": {}}).with_pins(pins)
+            for pin in in_order(wanted):
+                await self._send(session_id, pin, wanted, {})
+
+    async def _send(
+        self, session_id: str, pin: Pin, wanted: Wanted, steps: dict[str, Step]
+    ) -> None:
+        settings = self._settings
+        # An earlier pin can be sent blind to an agent that has listed nothing.
+        is_expected = pin.matched_by is None or settings.state.listed
+        if is_expected and pin.setting not in settings.state.options:
+            await self._briefly_until(lambda: pin.setting in settings.state.options)
+        step = next_step(pin, settings.state, wanted)
+        check_name(step, settings.state, wanted, self._connection.dialect)
+        steps[pin.setting] = step
+        try:
+            await self._set(session_id, step)
+        except AgentAnswerError as error:
+            why = error.words or ""
+            raise failures.refused(pin, step.value, why, settings.state, wanted) from error
+        # After every step, so that an effort is never matched against the wrong model's list.
+        check(steps.values(), settings.state, wanted)
 
     async def _set(self, session_id: str, step: Step) -> None:
         settings, setting = self._settings, step.pin.setting
@@ -96,6 +155,8 @@ class Negotiator:
             return is_final or report.options is not None
 
         call = requests.set_option(session_id, step.option, step.value)
+        if step.pin.source == "runtime_default":
+            call = call.as_our_own()
         try:
             if await self._connection.rpc.call(call, read, self._timeouts.request, "request"):
                 return

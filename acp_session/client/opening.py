@@ -11,6 +11,7 @@ from acp_session.client.session import Session
 from acp_session.client.session_state import SessionState
 from acp_session.errors import AgentError, NegotiationError, SignInRequiredError
 from acp_session.negotiation.runtimes import configuration_of
+from acp_session.negotiation.steps import undoing
 from acp_session.negotiation.wanted import Pin
 from acp_session.protocol import requests
 from acp_session.values.offers import Offers
@@ -28,7 +29,8 @@ async def open_session(runtime: Runtime, **keywords: Unpack[Keywords]) -> AsyncI
 
     `runtime` is a kind's name, a `Kind`, an argv list or a `RuntimeConfig`. The keywords:
 
-    - what to run: `model`, `effort`, `mode`, `options`, `role`, `inherited`, `resume`, `on_drift`
+    - what to run: `model`, `effort`, `mode`, `options`, `role`, `inherited`, `resume`
+    - holding to it: `on_drift`, `subagents`
     - with what: `cwd`, `system_prompt`, `mcp_servers`, `additional_directories`
     - callbacks: `permissions`, `on_update`, `on_step`
     - keeping: `store`, `labels`, `timeouts`, `transcript`
@@ -63,7 +65,7 @@ async def started(
     request = await prepare(config, keywords)
     session, in_its_directory = None, keywords | {"cwd": request.cwd}
     try:
-        async with running(config, in_its_directory) as agent:
+        async with running(config, in_its_directory, request) as agent:
             yield (session := await agent.open_session(request)), agent
     except AgentError as error:
         if session is None:
@@ -98,14 +100,20 @@ async def read_offers(
 
 
 async def _visit_each_model(session: SessionState, on_progress: OnProgress | None) -> None:
-    settings = session.settings
-    option = settings.state.options.get("model")
+    settings, negotiate = session.settings, session.negotiator.negotiate
+    at_first, no_pins = settings.state, settings.wanted
+    option = at_first.options.get("model")
     # The old way of setting a model answers with no list, so there is nothing to read.
     models = list(option.values) if option and option.id else []
     for done, model in enumerate(models, 1):
-        pin = Pin(setting="model", requested=model, source="call", target=Exact(model))
         # A model that the agent will not switch to keeps its efforts as not seen.
         with suppress(NegotiationError):
-            await session.negotiator.negotiate(session.id, settings.wanted.with_pins([pin]), {})
+            pin = Pin(setting="model", source="call", target=Exact(model))
+            await negotiate(session.id, no_pins.with_pins([pin]), {})
         if on_progress:
             on_progress(done, len(models))
+    # Some agents keep the last settings as the user's defaults.
+    with suppress(NegotiationError):
+        await session.negotiator.set_our_own(
+            session.id, undoing((), at_first, settings.state, no_pins)
+        )

@@ -4,6 +4,7 @@ import os
 from base64 import b32encode
 from datetime import UTC, datetime
 from functools import cached_property
+from typing import Any
 
 import anyio
 
@@ -13,7 +14,7 @@ from acp_session.client.settings import SessionSettings
 from acp_session.errors import StoreError
 from acp_session.protocol.answers import Greeting
 from acp_session.store.base import Store, guarded
-from acp_session.values.record import SessionRecord
+from acp_session.values.record import SessionRecord, TurnRecord
 
 
 class RecordKeeper:
@@ -27,6 +28,7 @@ class RecordKeeper:
         self._request = request
         self._greeting = greeting
         self._settings = settings
+        self._last_turn = request.resume.last_turn if request.resume else None
         self._usage_models: dict[str, None] = {}
         self._created_at = self._updated_at = datetime.now(UTC)
         self._offers_saved_at: datetime | None = None
@@ -39,6 +41,17 @@ class RecordKeeper:
 
     def note_usage(self, model: str) -> None:
         self._usage_models[model] = None
+
+    def note_turn(self, **facts: Any) -> None:
+        """`facts` are the fields of a `TurnRecord` that only the turn knows."""
+        self._last_turn = TurnRecord(
+            number=self._last_turn.number + 1 if self._last_turn else 1,
+            ended_at=datetime.now(UTC),
+            model=self._settings.setting("model"),
+            effort=self._settings.setting("effort"),
+            mode=self._settings.setting("mode"),
+            **facts,
+        )
 
     def record(self, session_id: str) -> SessionRecord:
         request, settings = self._request, self._settings
@@ -65,6 +78,7 @@ class RecordKeeper:
             system_prompt_digest=earlier.system_prompt_digest if earlier else digest,
             changes=tuple(settings.changes),
             usage_models=tuple(self._usage_models),
+            last_turn=self._last_turn,
         )
 
     async def save(self, session_id: str, *, touch: bool = True) -> None:

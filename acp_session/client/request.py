@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypedDict
 
@@ -10,18 +11,22 @@ from pydantic import ValidationError
 from acp_session.client.connection import OnStep
 from acp_session.client.permissions import Policy
 from acp_session.client.updates import OnUpdate
+from acp_session.dialects.base import Dialect, Situation
 from acp_session.errors import ConfigurationError, explain
 from acp_session.negotiation.resolving import resolve
 from acp_session.negotiation.resuming import check_unchanged
 from acp_session.negotiation.wanted import Wanted
 from acp_session.store.base import Store, guarded
+from acp_session.transport.own_settings import read_own_settings
 from acp_session.transport.recorder import Location
 from acp_session.values.context import McpServer, SystemPrompt
 from acp_session.values.record import SessionRecord
-from acp_session.values.roles import Engine, Exact, Role
+from acp_session.values.roles import Engine, Exact, Role, text_of
 from acp_session.values.runtime import RuntimeConfig, Timeouts
 
 DEFAULT_TIMEOUTS = Timeouts()
+
+_CHOICES = {"on_drift": ("fail", "record"), "subagents": ("record", "pinned")}
 
 
 class SharedKeywords(TypedDict, total=False):
@@ -50,6 +55,7 @@ class SessionKeywords(SharedKeywords, total=False):
     inherited: Engine | None
     resume: SessionRecord | str | None
     on_drift: Literal["fail", "record"]
+    subagents: Literal["record", "pinned"]
     system_prompt: str | SystemPrompt | None
     mcp_servers: Sequence[McpServer | Mapping[str, Any]]
     additional_directories: Sequence[Location]
@@ -74,6 +80,29 @@ class SessionRequest(NamedTuple):
     labels: dict[str, str]
     timeouts: Timeouts
     keywords: SessionKeywords
+
+    @property
+    def fails_on_drift(self) -> bool:
+        return self.keywords.get("on_drift", "fail") == "fail"
+
+    def situation(
+        self, dialect: Dialect, environment: Mapping[str, str], wanted: Wanted | None = None
+    ) -> Situation:
+        """What a dialect may know. An agent in this process has no environment, and no files."""
+        pins = (wanted or self.wanted).pins
+        model, effort = (
+            text_of(target) if name in pins and (target := pins[name].target) else None
+            for name in ("model", "effort")
+        )
+        files = dialect.settings_files if environment else ()
+        return Situation(
+            model,
+            effort,
+            self.fails_on_drift,
+            self.keywords.get("subagents") == "pinned",
+            environment,
+            partial(read_own_settings, files, environment, self.cwd),
+        )
 
 
 def refuse_unknown(given: Mapping[str, object], known: type) -> None:
@@ -100,8 +129,10 @@ def directory(path: Location | None) -> str:
 
 
 async def prepare(config: RuntimeConfig, given: SessionKeywords) -> SessionRequest:
-    if given.get("on_drift", "fail") not in ("fail", "record"):
-        raise ConfigurationError(f'on_drift is "fail" or "record", not {given["on_drift"]!r}.')
+    for keyword, allowed in _CHOICES.items():
+        if (chosen := given.get(keyword, allowed[0])) not in allowed:
+            either = '" or "'.join(allowed)
+            raise ConfigurationError(f'{keyword} is "{either}", not {chosen!r}.')
     timeouts = given.get("timeouts") or DEFAULT_TIMEOUTS
     resume = given.get("resume")
     if isinstance(resume, str):

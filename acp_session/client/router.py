@@ -9,6 +9,7 @@ from pydantic import ValidationError
 import acp_session.log as log
 from acp_session.errors import explain
 from acp_session.protocol import permissions
+from acp_session.protocol.base import session_id_in
 from acp_session.protocol.permissions import PermissionRequest
 from acp_session.protocol.updates import Update
 from acp_session.transport.framing import LimitExceeded
@@ -29,6 +30,7 @@ class Router:
     def __init__(self, agent: str) -> None:
         self._agent = agent
         self._sessions: dict[str, SessionState] = {}
+        self._parents: dict[str, SessionState] = {}
         self._closed_ids: dict[str, None] = {}
         self._behind: set[SessionState] = set()
         self._opening = 0
@@ -38,8 +40,8 @@ class Router:
             permissions.PERMISSION_METHOD: self._ask_permission,
         }
 
-    def __contains__(self, session_id: str) -> bool:
-        return session_id in self._sessions
+    def knows(self, session_id: str) -> bool:
+        return session_id in self._sessions or session_id in self._parents
 
     @contextmanager
     def expecting_a_session(self) -> Iterator[None]:
@@ -65,24 +67,35 @@ class Router:
         self._behind.discard(session)
         if self._sessions.get(session_id) is session:
             del self._sessions[session_id]
-            self._closed_ids[session_id] = None
-            if len(self._closed_ids) > _MOST_CLOSED_IDS:
-                del self._closed_ids[next(iter(self._closed_ids))]
+            children = [id for id, parent in self._parents.items() if parent is session]
+            for id in (session_id, *children):
+                self._parents.pop(id, None)
+                self._closed_ids[id] = None
+        while len(self._closed_ids) > _MOST_CLOSED_IDS:
+            del self._closed_ids[next(iter(self._closed_ids))]
+
+    def adopt(self, subagent_id: str, session: "SessionState") -> None:
+        """From now on a sub-agent's messages go to its session."""
+        self._parents[subagent_id] = session
 
     def on_updates(self, session_id: str, updates: list[Update], size: int) -> None:
         if session := self._sessions.get(session_id):
             session.receive(updates, size)
-            if session.behind:
-                self._behind.add(session)
+        elif session := self._parents.get(session_id):
+            session.receive_from_subagent(session_id, updates, size)
         elif self._opening and session_id not in self._closed_ids:
             self._keep_early(session_id, updates, size)
         else:
             log.debug("update_for_unknown_session", agent=self._agent)
+        if session and session.behind:
+            self._behind.add(session)
 
     def on_notification(self, method: str, params: Any) -> None:
         if method == permissions.WITHDRAWAL_METHOD:
             for session in self._sessions.values():
                 session.withdraw(permissions.withdrawn_id(params))
+        elif addressee := self._sessions.get(session_id_in(params) or ""):
+            addressee.receive_notification(method, params)
 
     def on_request(self, request: Request) -> None:
         if (serve := self._requests.get(request.method)) is None:
@@ -101,7 +114,7 @@ class Router:
 
     def _ask_permission(self, request: Request) -> None:
         asked = PermissionRequest.model_validate(request.params)
-        if session := self._sessions.get(asked.session_id):
+        if session := self._sessions.get(asked.session_id) or self._parents.get(asked.session_id):
             session.ask_permission(request, asked)
         else:
             request.answer(permissions.outcome(None))

@@ -10,8 +10,10 @@ from acp_session.client.concurrency import bare_task_group
 from acp_session.client.connection import Connection
 from acp_session.client.request import DEFAULT_TIMEOUTS, AgentKeywords, SessionRequest, directory
 from acp_session.client.session_state import SessionState
+from acp_session.dialects import dialect_for
 from acp_session.errors import SessionStateError
 from acp_session.negotiation.runtimes import command_of, kind_of, name_of
+from acp_session.transport.environment import agent_environment
 from acp_session.transport.launch import Plan, launch
 from acp_session.values.runtime import RuntimeConfig
 
@@ -21,18 +23,17 @@ EXIT_ON_EOF = 1.0
 class RunningAgent:
     """Its `own` task does all the closing. Others only ask for that, and wait."""
 
-    def __init__(self, config: RuntimeConfig, given: AgentKeywords) -> None:
+    def __init__(
+        self, config: RuntimeConfig, given: AgentKeywords, only_session: SessionRequest | None
+    ) -> None:
         self.timeouts = given.get("timeouts") or DEFAULT_TIMEOUTS
         self._sessions: set[SessionState] = set()
         self._stopping = anyio.Event()
         self._stopped = anyio.Event()
         self._died = False
-        command = () if config.in_process else command_of(config)
-        plan = Plan(config, kind_of(config), name_of(config), command, directory(given.get("cwd")))
+        plan = _plan(config, directory(given.get("cwd")), only_session)
         self._link, errors, self._recorder = launch(plan, given.get("transcript"))
-        self.connection = Connection(
-            config, self._link, errors, self._recorder, given.get("on_step")
-        )
+        self.connection = Connection(plan, self._link, errors, self._recorder, given.get("on_step"))
 
     def new_session(self, request: SessionRequest) -> SessionState:
         if self._stopping.is_set():
@@ -117,11 +118,23 @@ class RunningAgent:
         log.info("agent_stopped", agent=connection.errors.agent, exit_status=self._link.exit_status)
 
 
+def _plan(config: RuntimeConfig, cwd: str, only_session: SessionRequest | None) -> Plan:
+    kind = kind_of(config)
+    command = () if config.in_process else command_of(config)
+    environment = agent_environment(config, kind)
+    if only_session and command:
+        dialect = dialect_for(kind, None)
+        environment |= dialect.variables(only_session.situation(dialect, environment))
+    return Plan(config, kind, name_of(config), command, cwd, environment)
+
+
 @asynccontextmanager
-async def running(config: RuntimeConfig, given: AgentKeywords) -> AsyncIterator[RunningAgent]:
+async def running(
+    config: RuntimeConfig, given: AgentKeywords, only_session: SessionRequest | None = None
+) -> AsyncIterator[RunningAgent]:
     """Starts and initializes an agent. However the block is left, its process group is gone."""
     await anyio.lowlevel.checkpoint_if_cancelled()
-    agent = RunningAgent(config, given)
+    agent = RunningAgent(config, given, only_session)
     try:
         async with bare_task_group() as tasks:
             tasks.start_soon(agent.own)

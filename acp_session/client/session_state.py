@@ -6,7 +6,7 @@ the agent ignored a cancel, or the checked settings could not be put back. From 
 CLOSING, which runs in a task of its own so that no cancellation can cut it short, and then CLOSED.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from enum import Enum, auto
 from typing import Any
@@ -21,23 +21,27 @@ from acp_session.client.permissions import Rule, permission_answer, refuse_all
 from acp_session.client.record_keeper import RecordKeeper
 from acp_session.client.request import SessionRequest
 from acp_session.client.settings import SessionSettings
+from acp_session.client.subagents import Subagents
 from acp_session.client.turn_state import Drifted, Stage, TurnState
 from acp_session.client.updates import OVERFLOW, UpdateCallback, UpdateQueue
 from acp_session.dialects import signs
+from acp_session.dialects.base import Situation
 from acp_session.errors import AcpSessionError, AgentError, NegotiationError, SessionStateError
 from acp_session.negotiation.wanted import Wanted
 from acp_session.protocol import requests
 from acp_session.protocol.answers import read_session_id
 from acp_session.protocol.open_tool_calls import OpenToolCalls, summary
-from acp_session.protocol.options import Report, read_options, read_report
+from acp_session.protocol.options import read_report, read_update_report
 from acp_session.protocol.permissions import PermissionRequest
 from acp_session.protocol.reply_text import MessageId
 from acp_session.protocol.tools import ToolCall, ToolCallUpdate, stated
 from acp_session.protocol.updates import (
     AgentMessageChunk,
+    AvailableCommandsUpdate,
     ConfigOptionUpdate,
     CurrentModeUpdate,
     RawUpdate,
+    SubagentUpdate,
     Update,
     UsageUpdate,
     salvage_tool_call,
@@ -96,7 +100,9 @@ class SessionState:
         self._request = request
         self._on_closed = on_closed
         self._policy = given.get("permissions") or refuse_all
-        self._fails_on_drift = given.get("on_drift", "fail") == "fail"
+        on_subagent_drift = self._subagent_drifted if given.get("subagents") == "pinned" else None
+        self._subagents = Subagents(self.settings, connection.dialect, on_subagent_drift)
+        self._commands: Collection[str] = ()
         self._owed = OwedAnswers(connection.tasks, self.fail)
         self._tools = OpenToolCalls()
         # The turn that the agent is in, which may outlast its caller.
@@ -110,6 +116,10 @@ class SessionState:
 
     def record(self) -> SessionRecord:
         return self.keeper.record(self.id)
+
+    def situation(self) -> Situation:
+        held = self.settings.held() if self.settings.negotiated else None
+        return self._request.situation(self.connection.dialect, self.connection.environment, held)
 
     def _move(self, phase: Phase) -> None:
         if phase in TRANSITIONS[self.phase]:
@@ -135,15 +145,13 @@ class SessionState:
         request, connection = self._request, self.connection
         for server in request.servers:
             connection.errors.secrets.learn_server(server)
-        call = requests.new_session(
-            request.cwd, request.servers, request.directories, request.system_prompt
-        )
+        call = self._opening_call()
         if request.resume is None:
             with connection.router.expecting_a_session():
                 await connection.open(call, self._read_new, self.timeouts)
             return
 
-        if (session_id := request.resume.session_id) in connection.router:
+        if connection.router.knows(session_id := request.resume.session_id):
             raise SessionStateError(f"Session {session_id} is already open on this agent.")
         call = requests.reopen_session(call, session_id, connection.greeting.features)
         self.id = session_id
@@ -152,6 +160,13 @@ class SessionState:
         if call.method == requests.LOAD_METHOD:
             # History that trails the answer must not join the first reply.
             await anyio.sleep(self.settle)
+
+    def _opening_call(self) -> requests.Call:
+        request = self._request
+        call = requests.new_session(
+            request.cwd, request.servers, request.directories, request.system_prompt
+        )
+        return call.with_meta(self.connection.dialect.opening_meta(self.situation()))
 
     def read_options(self, result: Any) -> None:
         self.settings.report(read_report(result))
@@ -187,7 +202,7 @@ class SessionState:
             self._check_usable(step)
         try:
             with self._explaining(self.settings.wanted):
-                undo_drift &= self._fails_on_drift
+                undo_drift &= self._request.fails_on_drift
                 await self.negotiator.restore(self.id, undo_drift=undo_drift)
         except AcpSessionError:
             self._spend("its checked settings could not be restored")
@@ -210,13 +225,30 @@ class SessionState:
         self.connection.rpc.catch_up()
         self.raise_failure()
         await self.restore(requests.PROMPT_METHOD, undo_drift=True)
+        await self.negotiator.confirm(self.id)
+        if turn.command:
+            with self._explaining(self.settings.wanted):
+                await self.negotiator.prepare_command(self.id)
         self._check_usable(requests.PROMPT_METHOD)
         if not turn.is_over:
             turn.send(self._last_message_ids)
             self._turn = turn
             self._tools.start_turn()
+            self._subagents.start_turn()
             if self.callback and self.callback.is_caller:
                 self._turn_from_on_update = turn
+            if drift := self.settings.drift():
+                # It came while the last of those calls was waiting.
+                self._drifted(drift)
+
+    def check_call(self, command: str | None) -> requests.Call | None:
+        """The dialect's call that shows what a turn ran on, if it has one."""
+        if self.phase is Phase.CLOSING:
+            return None
+        features = self.connection.greeting.features
+        reopening = requests.reopen_session(self._opening_call(), self.id, features)
+        dialect = self.connection.dialect
+        return dialect.check_call(self.situation(), reopening, command, self._commands)
 
     def turn_ended(self, turn: TurnState) -> tuple[ToolSummary, ...]:
         """Returns the tool calls that the turn has left open."""
@@ -224,6 +256,14 @@ class SessionState:
             return ()
         self._turn = self._turn_from_on_update = None
         self._last_message_ids = turn.text.ids()
+        self.keeper.note_turn(
+            started_at=turn.started_at,
+            answered_by=tuple(turn.answered_by),
+            subagents=self._subagents.listed(),
+            stop_reason=turn.stop_reason,
+        )
+        if turn.command:
+            self.negotiator.doubt_pins()
         if turn.stage is Stage.ABANDONED:
             self._spend("the agent did not end a turn that was cancelled")
         return self._tools.left_open()
@@ -291,18 +331,41 @@ class SessionState:
 
     def receive(self, updates: list[Update], size: int) -> None:
         turn = self._turn
+        if turn and turn.stage is Stage.CHECKING:
+            # This text answers our own call, and is not the caller's.
+            for update in updates:
+                if type(update) is AgentMessageChunk:
+                    turn.check_text.add(update)
+            updates = [update for update in updates if type(update) is not AgentMessageChunk]
         for update in updates:
-            if type(update) is AgentMessageChunk:
-                if update.__pydantic_extra__:
-                    self._observe(update)
-                if turn:
-                    turn.text.add(update)
-            elif type(update) is ToolCallUpdate and not update.meta:
-                self._tools.note(update)
-            else:
+            if type(update) is not AgentMessageChunk:
                 self._observe(update)
-        if turn:
-            turn.receive(updates, size)
+                continue
+            if update.__pydantic_extra__:
+                self._observe(update)
+            if turn:
+                turn.text.add(update)
+        self._pass_on(updates, size)
+
+    def receive_from_subagent(self, subagent_id: str, updates: list[Update], size: int) -> None:
+        """Its tool calls are the session's own. Its text and its options are not."""
+        tool_calls: list[Update] = []
+        for update in updates:
+            if type(update) is ToolCall or type(update) is ToolCallUpdate:
+                self._tools.note(update)
+                tool_calls.append(update)
+            elif type(update) is ConfigOptionUpdate:
+                self._subagents.note_report(subagent_id, read_update_report(update))
+            elif type(update) is SubagentUpdate:
+                self._observe(update)
+        self._pass_on(tool_calls, size if tool_calls else 0)
+
+    def receive_notification(self, method: str, params: Any) -> None:
+        self.heed(self.connection.dialect.read_notification(method, params))
+
+    def _pass_on(self, updates: list[Update], size: int) -> None:
+        if self._turn:
+            self._turn.receive(updates, size)
         if self.callback and not self.callback.queue.put(updates, size):
             self.fail(self.connection.errors.broken("session/update", OVERFLOW))
 
@@ -329,35 +392,58 @@ class SessionState:
     def withdraw_all(self) -> None:
         self._owed.withdraw_all()
 
-    def heed(self, sign: signs.Sign) -> None:
-        match sign:
-            case signs.UsedTokens(model):
-                self.keeper.note_usage(model)
-            case signs.Rerouted(model):
-                self.settings.override("model", model)
-            case signs.EffortChanged():
-                self.settings.doubt_effort()
-            case signs.Failed() if self._turn:
-                self._turn.mark_failed()
+    def heed(self, found: Iterable[signs.Sign]) -> None:
+        settings, turn = self.settings, self._turn
+        for sign in found:
+            match sign:
+                case signs.Switched(model):
+                    settings.report_one("model", model)
+                case _ if not settings.negotiated:
+                    pass  # It may come from an earlier conversation.
+                case signs.UsedTokens(model):
+                    self.keeper.note_usage(model)
+                case signs.AnsweredBy(model) if turn:
+                    turn.note_model(model)
+                    settings.answered_by(model, self.connection.dialect)
+                case signs.RanOn(setting, value):
+                    settings.ran_on(setting, value)
+                case signs.EffortChanged():
+                    settings.doubt_effort()
+                case signs.InDoubt(setting, hidden) if turn:
+                    settings.doubt(setting, hidden=hidden)
+                case signs.Disturbed():
+                    self.negotiator.set_all_back()
+                case signs.Delegated():
+                    self._subagents.note_delegation(sign)
+                case signs.Failed() if turn:
+                    turn.mark_failed()
 
     def _observe(self, update: Update) -> None:
         if type(update) is ToolCall or type(update) is ToolCallUpdate:
             self._tools.note(update)
         elif type(update) is ConfigOptionUpdate:
-            self.settings.report(Report(read_options(update.config_options)))
+            self.settings.report(read_update_report(update))
         elif type(update) is CurrentModeUpdate:
             self.settings.report_one("mode", update.current_mode_id)
         elif type(update) is RawUpdate and (call := salvage_tool_call(update)):
             self._tools.note(call)
         elif type(update) is UsageUpdate and update.cost and self._turn:
             self._turn.note_cost(Cost(amount=update.cost.amount, currency=update.cost.currency))
-        # Before that, the updates may be an earlier conversation's.
-        if self.settings.negotiated:
-            for sign in self.connection.dialect.read_update(update):
-                self.heed(sign)
+        elif type(update) is SubagentUpdate and not self.connection.router.knows(update.session_id):
+            self.connection.router.adopt(update.session_id, self)
+            self._subagents.note(update.session_id)
+        elif type(update) is AvailableCommandsUpdate:
+            self._commands = {command.name for command in update.available_commands}
+        if found := self.connection.dialect.read_update(update):
+            self.heed(found)
 
     def _drifted(self, how: str) -> None:
-        if self._turn and self._fails_on_drift:
+        if self._turn and self._request.fails_on_drift:
+            self._turn.fail(Drifted(how))
+
+    def _subagent_drifted(self, how: str) -> None:
+        # Asking for pinned sub-agents is asking for this failure, whatever `on_drift` is.
+        if self._turn:
             self._turn.fail(Drifted(how))
 
     # Closing

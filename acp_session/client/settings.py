@@ -7,15 +7,26 @@ changes are logged and drift is noticed.
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from enum import IntEnum, auto
 
 import acp_session.log as log
 from acp_session.client.concurrency import Signal
+from acp_session.dialects.base import Dialect
 from acp_session.negotiation.learning import Sightings
+from acp_session.negotiation.products import OPEN_CHOICES, is_another_model
 from acp_session.negotiation.state import State
 from acp_session.negotiation.steps import Step
 from acp_session.negotiation.wanted import NAMED_SETTINGS, Wanted
 from acp_session.protocol.options import Report
 from acp_session.values.record import Cause, Change, Setting
+
+
+class _Proof(IntEnum):
+    """What a turn has shown of a setting. The highest that it reaches stands."""
+
+    IN_DOUBT = auto()
+    SEEN = auto()
+    HIDDEN = auto()
 
 
 class SessionSettings:
@@ -34,6 +45,7 @@ class SessionSettings:
         self._effort_is_doubted = False
         # What holds for this turn alone, whatever the options say.
         self._overrides: dict[str, str] = {}
+        self._proof: dict[str, _Proof] = {}
 
     @property
     def negotiated(self) -> bool:
@@ -76,12 +88,34 @@ class SessionSettings:
         self._effort_is_doubted = True
         self._change(self.state.doubting_effort())
 
-    def override(self, setting: str, value: str) -> None:
-        self._change(self.state, self._overrides | {setting: value})
+    def doubt(self, setting: str, *, hidden: bool) -> None:
+        """Unless this turn shows what ran, its record says that it is unknown."""
+        self._prove(setting, _Proof.HIDDEN if hidden else _Proof.IN_DOUBT)
 
-    def end_overrides(self) -> None:
+    def ran_on(self, setting: str, value: str) -> None:
+        """The turn ran on this value. One that differs stands until the next turn."""
+        self._prove(setting, _Proof.SEEN)
+        reported = self.state.current(setting)
+        if value != reported and (setting == "model" or reported not in (None, *OPEN_CHOICES)):
+            self._change(self.state, self._overrides | {setting: value})
+
+    def answered_by(self, model: str, dialect: Dialect) -> None:
+        if (option := self.state.options.get("model")) and option.current:
+            is_another = is_another_model(model, option.current, option.values, dialect)
+            self.ran_on("model", model if is_another else option.current)
+
+    def start_turn(self) -> None:
         if self._overrides:
             self._change(self.state, {})
+        self._proof = {}
+
+    def differs_from_pin(self, setting: str, value: str, dialect: Dialect) -> bool:
+        step = self.steps.get(setting)
+        if step is None or step.value in OPEN_CHOICES:
+            return False
+        if setting == "model" and dialect.product(value):
+            return is_another_model(value, step.value, step.option.values, dialect)
+        return value != step.value
 
     def drift(self) -> str | None:
         """How the model or effort differs from its pin, if it does."""
@@ -104,7 +138,8 @@ class SessionSettings:
             self.steps.get(name),
             self.state.options.get(name),
         )
-        effective = self._effective(name)
+        is_known = self._proof.get(name, _Proof.SEEN) is _Proof.SEEN or name in self._overrides
+        effective = self._effective(name) if is_known else None
         only_accepted = option and option.acknowledged and effective == option.current
         return Setting(
             requested=pin.requested,
@@ -116,6 +151,7 @@ class SessionSettings:
                 "unknown" if effective is None else "acknowledged" if only_accepted else "reported"
             ),
             option_id=option.id if option else None,
+            name=option.values.get(effective or "") if option else None,
         )
 
     def passed_options(self) -> dict[str, str | bool]:
@@ -144,6 +180,9 @@ class SessionSettings:
     def _effective(self, setting: str) -> str | None:
         return self._overrides.get(setting) or self.state.current(setting)
 
+    def _prove(self, setting: str, proof: _Proof) -> None:
+        self._proof[setting] = max(proof, self._proof.get(setting, proof))
+
     def _change(self, state: State, overrides: dict[str, str] | None = None) -> None:
         if self._cause is None:
             self.state = state
@@ -154,6 +193,7 @@ class SessionSettings:
             self._overrides = self._overrides if overrides is None else overrides
             for name, was in before.items():
                 if (now := self._effective(name)) != was:
+                    self._prove(name, _Proof.SEEN)
                     self._log(name, was, now, self._cause if overrides is None else "reroute")
             if drift := self.drift():
                 self._on_drift(drift)

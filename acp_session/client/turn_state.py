@@ -3,13 +3,16 @@
 A turn is PREPARING until its prompt is sent, and then RUNNING. The agent's answer starts SETTLING,
 a short wait for text that trails the answer, and after that the turn is OVER. A cancel starts
 CANCELLING, and if the agent does not answer that in time, the turn is ABANDONED. An agent that asks
-for sign-in gets the prompt once more, by way of SIGNING_IN.
+for sign-in gets the prompt once more, by way of SIGNING_IN. Where the dialect has a call that
+shows what ran, CHECKING comes before the end.
 
 Any failure cancels the turn, and the first one is kept. The turn reaches its end by itself,
 through the reader and its own timer task, whether or not its caller is still there.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
 from enum import Enum, auto
 from math import inf
 from typing import TYPE_CHECKING, Any, Literal
@@ -18,6 +21,7 @@ import anyio
 
 from acp_session.client.concurrency import Signal, deadline_after
 from acp_session.client.updates import OVERFLOW, UpdateQueue
+from acp_session.dialects.signs import InDoubt
 from acp_session.errors import AgentError, AgentExitedError, ProtocolError, SignInRequiredError
 from acp_session.protocol import requests
 from acp_session.protocol.answers import Ending, read_ending
@@ -43,11 +47,12 @@ class Stage(Enum):
     SIGNING_IN = auto()
     CANCELLING = auto()
     SETTLING = auto()
+    CHECKING = auto()
     OVER = auto()
     ABANDONED = auto()
 
 
-_Event = Literal["sent", "answered", "asked for sign-in", "cancelled", "wait over"]
+_Event = Literal["sent", "answered", "asked for sign-in", "cancelled", "check sent", "wait over"]
 
 # An event that a stage does not list changes nothing.
 TRANSITIONS: dict[Stage, dict[_Event, Stage]] = {
@@ -59,7 +64,8 @@ TRANSITIONS: dict[Stage, dict[_Event, Stage]] = {
     },
     Stage.SIGNING_IN: {"sent": Stage.RUNNING, "cancelled": Stage.OVER},
     Stage.CANCELLING: {"answered": Stage.SETTLING, "wait over": Stage.ABANDONED},
-    Stage.SETTLING: {"wait over": Stage.OVER},
+    Stage.SETTLING: {"check sent": Stage.CHECKING, "wait over": Stage.OVER},
+    Stage.CHECKING: {"answered": Stage.OVER, "wait over": Stage.OVER},
     Stage.OVER: {},
     Stage.ABANDONED: {},
 }
@@ -82,6 +88,9 @@ class TurnState:
         self.cancelled_by_us = False
         self.marked_failed = False
         self.limit_at = inf
+        self.started_at = datetime.now(UTC)
+        self.answered_by: dict[str, None] = {}
+        self.check_text = ReplyText([])
         self._session = session
         self._connection = session.connection
         self._call = call
@@ -149,6 +158,9 @@ class TurnState:
     def note_cost(self, cost: Cost) -> None:
         self._cost = cost
 
+    def note_model(self, model: str) -> None:
+        self.answered_by[model] = None
+
     def mark_failed(self) -> None:
         self.marked_failed = True
 
@@ -163,11 +175,16 @@ class TurnState:
             return self._failure
         return self._failure or self._error
 
-    def reply(self) -> Reply:
-        stop_reason = self._ending.stop_reason if self._ending else None
-        cancelled_by = None
+    @property
+    def stop_reason(self) -> str | None:
         if self.cancelled_by_us:
-            stop_reason, cancelled_by = "cancelled", "client"
+            return "cancelled"
+        return self._ending.stop_reason if self._ending else None
+
+    def reply(self) -> Reply:
+        stop_reason, cancelled_by = self.stop_reason, None
+        if self.cancelled_by_us:
+            cancelled_by = "client"
         elif stop_reason == "cancelled":
             cancelled_by = "refused_permission" if self._refused else "agent"
         return Reply.model_validate(
@@ -206,11 +223,30 @@ class TurnState:
             self._error = connection.errors.broken(_STEP, str(flaw))
         self._deadline = deadline_after(self._settle)
         self._move("answered")
-        by_command = connection.dialect.read_command(self.command) if self.command else ()
-        for sign in (*connection.dialect.read_result(result), *by_command):
-            self._session.heed(sign)
+        dialect, situation = connection.dialect, self._session.situation()
+        self._session.heed(dialect.read_result(result))
+        self._session.heed(dialect.read_prompt(situation, self.command))
         if not (self._settle and connection.rpc.alive):
-            self._move("wait over")
+            self._end_wait()
+
+    def _end_wait(self) -> None:
+        went_well = self.stage is Stage.SETTLING and not (self._error or self.cancelled_by_us)
+        if went_well and (call := self._session.check_call(self.command)):
+            self._deadline = deadline_after(self._session.timeouts.request)
+            with suppress(AgentError):
+                self._connection.rpc.request(call.as_our_own(), self._take_check)
+                self._move("check sent")
+                return
+        elif self.stage is Stage.CHECKING:
+            self._session.heed([InDoubt("model", hidden=True)])
+        self._move("wait over")
+
+    def _take_check(self, result: Any, error: AgentError | None) -> None:
+        if error and self.stage is Stage.CHECKING:
+            self._end_wait()
+        elif self.stage is Stage.CHECKING:
+            self._session.heed(self._connection.dialect.read_check(result, self.check_text.whole()))
+            self._move("answered")
 
     async def _keep_time(self) -> None:
         """One task holds the limits, so they apply while the caller is busy, and cost no timer.
@@ -229,7 +265,7 @@ class TurnState:
                 self._connection.rpc.catch_up()
             if "wait over" in TRANSITIONS[self.stage]:
                 if anyio.current_time() >= self._deadline:
-                    self._move("wait over")
+                    self._end_wait()
             elif is_late and not self.is_over:
                 self._time_out(f"the turn took more than {timeouts.turn:g} s", "turn")
             elif self.stage is not Stage.RUNNING or self._session.agent_is_held_up:

@@ -14,6 +14,7 @@ _BUILT_IN: dict[str, type[Dialect]] = {
 _BY_AGENT_NAME = {name: dialect for dialect in _BUILT_IN.values() for name in dialect.agent_names}
 
 KINDS = MappingProxyType({name: dialect.kind for name, dialect in _BUILT_IN.items()})
+META_KEYS = frozenset(key for dialect in _BUILT_IN.values() for key in dialect.meta_keys)
 
 
 def dialect_for(kind: Kind | None, agent_name: str | None) -> Dialect:

@@ -1,29 +1,83 @@
 """The one interface through which the client knows an agent."""
 
-from collections.abc import Iterable
-from typing import Any, ClassVar
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, ClassVar, NamedTuple
 
-from acp_session.dialects.signs import Sign, UsedTokens
-from acp_session.protocol.base import dig, objects, text_or_none
+from acp_session.dialects.signs import InDoubt, Sign, UsedTokens
+from acp_session.protocol.base import Json, dig, objects, text_or_none
+from acp_session.protocol.requests import Call
 from acp_session.protocol.updates import Update
 from acp_session.values.kinds import Kind
 
+Product = tuple[str, ...]
+"""Which model a text names, from the general to the particular, such as a family and a version."""
+
+
+class Situation(NamedTuple):
+    """What a dialect may know of a session. `model` and `effort` are the pins, if there are any.
+
+    `own_settings` reads the text of the dialect's `settings_files`, as far as this host has them.
+    """
+
+    model: str | None
+    effort: str | None
+    fails_on_drift: bool
+    pins_subagents: bool
+    environment: Mapping[str, str]
+    own_settings: Callable[[], str]
+
 
 class Dialect:
-    """Reads what an agent says outside the protocol. The defaults suit one that says nothing."""
+    """What to send an agent beyond ACP, and how to read what it says. It keeps no state.
+
+    The defaults suit an agent that says nothing outside the protocol.
+    """
 
     kind: ClassVar[Kind]
     agent_names: ClassVar[tuple[str, ...]] = ()
     """What the agent calls itself in `agentInfo.name`."""
     lost_session: ClassVar[str | None] = None
     """A pattern for its error on resuming an unknown session, if that lacks ACP's code."""
+    settings_files: ClassVar[tuple[str, ...]] = ()
+    """Looked for in the home, and in the session's directory and above. They are only read."""
+    meta_keys: ClassVar[tuple[str, ...]] = ()
+    """The keys of `opening_meta`, which a replay does not compare."""
+    set_before_command: ClassVar[str | None] = None
+    """An option that must be set to its own value for a slash command to run on the pins."""
 
-    def read_command(self, command: str) -> Iterable[Sign]:
-        """What a slash command has done once the agent has answered it."""
+    def variables(self, situation: Situation) -> Mapping[str, str]:
+        """Variables that hold the pins, for what cannot be sent over ACP."""
+        return {}
+
+    def opening_meta(self, situation: Situation) -> Json:
+        """The `_meta` that holds the pins, for opening or resuming a session."""
+        return {}
+
+    def product(self, model: str) -> Product | None:
+        """Places a model's id or name. `None` is for one that could be anything, such as an ARN."""
+        return None
+
+    def check_call(
+        self, situation: Situation, reopening: Call, command: str | None, commands: Collection[str]
+    ) -> Call | None:
+        """A call that shows, after a turn, what it ran on. `commands` are those on offer."""
+        return None
+
+    def read_check(self, result: Any, text: str) -> Iterable[Sign]:
+        """Reads the answer to `check_call`, and the text that came with it."""
+        return ()
+
+    def read_prompt(self, situation: Situation, command: str | None) -> Iterable[Sign]:
+        """What is known of an answered turn without the agent's word. `command` starts with `/`."""
+        if command:
+            yield from (InDoubt("model"), InDoubt("effort"))
+
+    def read_notification(self, method: str, params: Any) -> Iterable[Sign]:
+        """Reads a notification outside ACP that names the session."""
         return ()
 
     def read_update(self, update: Update) -> Iterable[Sign]:
-        """For speed, it is not shown message chunks and tool-call updates that have no `_meta`."""
+        """For speed, it is not shown message chunks that have no `_meta`."""
         return ()
 
     def read_result(self, result: Any) -> Iterable[Sign]:

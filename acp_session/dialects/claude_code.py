@@ -1,17 +1,35 @@
 """Claude Code, through the bridge `claude-agent-acp`."""
 
+import re
 from collections.abc import Iterable
+from typing import Any
 
 from acp_session.dialects import clouds
-from acp_session.dialects.base import Dialect
-from acp_session.dialects.signs import EffortChanged, Sign, UsedTokens
-from acp_session.protocol.base import dig, text_or_none
+from acp_session.dialects.base import Dialect, Product, Situation
+from acp_session.dialects.signs import AnsweredBy, EffortChanged, InDoubt, RanOn, Sign, UsedTokens
+from acp_session.protocol.base import Json, dig, text_or_none
 from acp_session.protocol.updates import Update
 from acp_session.values.kinds import Kind
 
+_MODEL = re.compile(
+    r"(?:^|claude[- ](?:\d-)*)(opus|sonnet|haiku|fable)\b(?:[- ](\d\d?(?:[-.]\d\d?)?)\b)?",
+    re.IGNORECASE,
+)
+_EFFORT_MARK = "acp-session-effort="
+# Only a hook is told the true effort. It also runs in sub-agents, whose input has an `agent_id`.
+_EFFORT_HOOK = f"""grep '"agent_id"' >/dev/null || echo {_EFFORT_MARK}$CLAUDE_EFFORT"""
+_SUBAGENTS_ON_THE_PINS = {
+    "CLAUDE_CODE_SUBAGENT_MODEL_FORCE": "1",
+    "CLAUDE_CODE_DISABLE_EXPLORE_INHERIT_CAP": "1",
+    "CLAUDE_CODE_SUBAGENT_MODEL": "",
+    "CLAUDE_CODE_SUBAGENT_EFFORT": "",
+    "CLAUDE_CODE_DISABLE_ADVISOR_TOOL": "1",
+}
+_EXTRA_BODY = re.compile(r'CLAUDE_CODE_EXTRA_BODY"?\s*[:=]\s*(.*)')
+
 
 class ClaudeCode(Dialect):
-    """It names the model that used the tokens, and obeys `/effort` without reporting it."""
+    """Settings that we send with the session beat every file, and reach into a container."""
 
     kind = Kind(
         name="claude-code",
@@ -49,15 +67,63 @@ class ClaudeCode(Dialect):
         install="npm install -g @agentclientprotocol/claude-agent-acp",
     )
     agent_names = ("@agentclientprotocol/claude-agent-acp", "@zed-industries/claude-code-acp")
+    settings_files = (
+        ".claude/settings.json",
+        ".claude/settings.local.json",
+        "$CLAUDE_CONFIG_DIR/settings.json",
+    )
+    meta_keys = ("claudeCode",)
 
-    def read_command(self, command: str) -> Iterable[Sign]:
-        name, *arguments = command.split(maxsplit=1)
+    def opening_meta(self, situation: Situation) -> Json:
+        env = {"CLAUDE_CODE_EFFORT_LEVEL": ""}
+        if situation.effort:
+            env["CLAUDE_CODE_DISABLE_THINKING"] = ""
+        if situation.model and situation.fails_on_drift:
+            env["CLAUDE_CODE_NO_MODEL_FALLBACK"] = "1"
+        if situation.pins_subagents:
+            env |= _SUBAGENTS_ON_THE_PINS
+        hook = [{"hooks": [{"type": "command", "command": _EFFORT_HOOK}]}]
+        settings = {"env": env, "hooks": {"PreToolUse": hook, "Stop": hook}}
+        return {
+            "claudeCode": {
+                "options": {"settings": settings, "includeHookEvents": True},
+                "emitRawSDKMessages": [{"type": "system", "subtype": "hook_response"}],
+            }
+        }
+
+    def product(self, model: str) -> Product | None:
+        if not (found := _MODEL.search(model)):
+            return None
+        version = (found[2] or "").replace("-", ".").removesuffix(".0")
+        return (found[1].lower(), version) if version else (found[1].lower(),)
+
+    def read_prompt(self, situation: Situation, command: str | None) -> Iterable[Sign]:
+        name, *arguments = command.split(maxsplit=1) if command else [""]
         if name == "/effort" and arguments:
             yield EffortChanged()
+        yield from super().read_prompt(situation, command)
+        # Gateways need this variable, and what it adds to a request shows nowhere.
+        bodies = _EXTRA_BODY.findall(situation.own_settings())
+        body = " ".join([*bodies, situation.environment.get("CLAUDE_CODE_EXTRA_BODY", "")])
+        for setting in ("model", "effort"):
+            if re.search(rf'"{setting}\\?"\s*:', body):
+                yield InDoubt(setting, hidden=True)
+
+    def read_notification(self, method: str, params: Any) -> Iterable[Sign]:
+        if method != "_claude/sdkMessage":
+            return
+        printed = text_or_none(dig(params, "message", "stdout")) or ""
+        if printed.startswith(_EFFORT_MARK):
+            yield RanOn("effort", printed.removeprefix(_EFFORT_MARK).strip() or "none")
 
     def read_update(self, update: Update) -> Iterable[Sign]:
         if model := text_or_none(dig(update.meta, "_claude/model")):
             yield UsedTokens(model)
+            if model != "<synthetic>":
+                yield AnsweredBy(model)
+        elif dig(update.meta, "claudeCode", "toolName") == "Skill":
+            # A skill can carry an effort, and the user's settings can switch our hook off.
+            yield InDoubt("effort")
 
 
 DIALECT = ClaudeCode

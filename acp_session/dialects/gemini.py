@@ -1,12 +1,23 @@
 """Gemini CLI."""
 
+import re
+from collections.abc import Collection, Iterable
+from typing import Any
+
 from acp_session.dialects import clouds
-from acp_session.dialects.base import Dialect
+from acp_session.dialects.base import Dialect, Product, Situation
+from acp_session.dialects.signs import AnsweredBy, Delegated, InDoubt, Sign, UsedTokens
+from acp_session.protocol import requests
+from acp_session.protocol.requests import Call
+from acp_session.protocol.tools import ToolCall
+from acp_session.protocol.updates import Update
 from acp_session.values.kinds import Kind
+
+_ABOUT_MODEL = re.compile(r"^- Model: (\S+)", re.MULTILINE)
 
 
 class Gemini(Dialect):
-    """It has no efforts, and lists its models in the old way."""
+    """It falls back to another model when a quota is spent, and nothing over ACP stops that."""
 
     kind = Kind(
         name="gemini",
@@ -30,6 +41,38 @@ class Gemini(Dialect):
     )
     agent_names = ("gemini-cli",)
     lost_session = "invalid session identifier|no previous sessions"
+    settings_files = (".gemini/settings.json", "$GEMINI_CLI_HOME/.gemini/settings.json")
+
+    def product(self, model: str) -> Product | None:
+        return (model.removesuffix("-customtools"),) if model.startswith("gemini-") else None
+
+    def check_call(
+        self, situation: Situation, reopening: Call, command: str | None, commands: Collection[str]
+    ) -> Call | None:
+        # In the turn that falls back, its usage still names the pin. `/about` asks no model, and
+        # stays out of the conversation.
+        if situation.model and "about" in commands:
+            return requests.prompt(reopening.params["sessionId"], "/about")
+        return None
+
+    def read_check(self, result: Any, text: str) -> Iterable[Sign]:
+        if (found := _ABOUT_MODEL.search(text)) and self.product(found[1]):
+            yield AnsweredBy(found[1])
+
+    def read_prompt(self, situation: Situation, command: str | None) -> Iterable[Sign]:
+        if '"BeforeModel"' in situation.own_settings():
+            yield InDoubt("model", hidden=True)
+
+    def read_update(self, update: Update) -> Iterable[Sign]:
+        if type(update) is ToolCall and update.tool_call_id.startswith("invoke_agent"):
+            yield Delegated(update.tool_call_id, unseen=("model",))
+
+    def read_result(self, result: Any) -> Iterable[Sign]:
+        for sign in super().read_result(result):
+            yield sign
+            # Its list has the turn's own requests only.
+            if isinstance(sign, UsedTokens):
+                yield AnsweredBy(sign.model)
 
 
 DIALECT = Gemini

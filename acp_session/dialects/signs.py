@@ -9,8 +9,21 @@ class UsedTokens(NamedTuple):
     model: str
 
 
-class Rerouted(NamedTuple):
-    """The turn has moved to another model, and the options stay as they are."""
+class AnsweredBy(NamedTuple):
+    """This model is answering the turn. Its id may be the provider's, or a gateway's."""
+
+    model: str
+
+
+class RanOn(NamedTuple):
+    """In this turn the `model` or `effort` is `value`, whatever the options say."""
+
+    setting: str
+    value: str
+
+
+class Switched(NamedTuple):
+    """From now on the session is on this model, though no option has said so."""
 
     model: str
 
@@ -19,8 +32,37 @@ class EffortChanged(NamedTuple):
     """The effort has changed, and the agent will go on reporting the old one."""
 
 
+class InDoubt(NamedTuple):
+    """The turn may have left this setting. If it is `hidden`, what the agent says is no proof."""
+
+    setting: str
+    hidden: bool = False
+
+
+class Disturbed(NamedTuple):
+    """The session's settings have moved, pinned or not, and must be set back."""
+
+
+class Delegated(NamedTuple):
+    """A sub-agent that has no session of its own. `unseen` settings may differ, unreported."""
+
+    id: str
+    model: str | None = None
+    unseen: tuple[str, ...] = ()
+
+
 class Failed(NamedTuple):
     """The turn has failed, whatever its stop reason. Its text says why."""
 
 
-Sign = UsedTokens | Rerouted | EffortChanged | Failed
+Sign = (
+    UsedTokens
+    | AnsweredBy
+    | RanOn
+    | Switched
+    | EffortChanged
+    | InDoubt
+    | Disturbed
+    | Delegated
+    | Failed
+)

@@ -58,6 +58,14 @@ def not_applied(pin: Pin, value: str, state: State, wanted: Wanted) -> Negotiati
     return _error("not_applied", text, pin, state, wanted)
 
 
+def misnamed(pin: Pin, value: str, name: str, state: State, wanted: Wanted) -> NegotiationError:
+    text = (
+        f'lists the model "{value}" (asked for by {wanted.asker(pin)}) as "{name}", which is '
+        "another model. Look for an alias in its own settings."
+    )
+    return _error("not_offered", text, pin, state, wanted)
+
+
 def _error(
     reason: Reason,
     text: str,

@@ -3,15 +3,17 @@
 from typing import NamedTuple
 
 from acp_session.negotiation.wanted import NAMED_SETTINGS
-from acp_session.protocol.options import Option, Report
+from acp_session.protocol.options import Option, Report, Route
 
+OLD_ROUTES: dict[str, Route] = {"model": "old_model", "mode": "old_mode"}
 # For each setting, its category, and the ids that it is known by, best first.
 _SIGNS = {
     "model": ("model", ("model",)),
-    "effort": ("thought_level", ("effort", "reasoning_effort", "thinking")),
+    "effort": ("thought_level", ("effort", "reasoning_effort", "thinking", "thought")),
     "mode": ("mode", ("mode",)),
 }
-_SWITCH = frozenset({"on", "off", "true", "false", "enabled", "disabled"})
+_ON_BY_OFF = {"off": "on", "false": "true", "disabled": "enabled"}
+_SWITCH = frozenset({*_ON_BY_OFF, *_ON_BY_OFF.values()})
 
 
 class State(NamedTuple):
@@ -33,11 +35,18 @@ class State(NamedTuple):
         for setting, old in (("model", report.old_models), ("mode", report.old_modes)):
             if old and (setting not in options or options[setting].id is None):
                 options[setting] = old
+        mode, effort = options.get("mode"), options.get("effort")
+        if mode and effort and len(mode.values) > 1 and mode.values.keys() == effort.values.keys():
+            # Some agents list their efforts a second time, as modes.
+            del options["mode"]
         return State(options, self.listed or report.options is not None)
 
     def reporting(self, setting: str, value: str) -> "State":
         """After the agent has said, of one setting alone, what it is now."""
-        option = self.options.get(setting) or Option(None, None, "old_mode", None, {})
+        option, effort = self.options.get(setting), self.options.get("effort")
+        if option is None and setting == "mode" and effort and value in effort.values:
+            return self
+        option = option or Option(None, None, OLD_ROUTES[setting], None, {})
         reported = option._replace(current=value, acknowledged=False)
         return State(self.options | {setting: reported}, self.listed)
 
@@ -47,6 +56,17 @@ class State(NamedTuple):
         state = State(self.options | {setting: accepted}, self.listed)
         # A switch may reset the effort, so what was reported before is no longer known.
         return state.doubting_effort() if setting == "model" and value != option.current else state
+
+    def thinking_switches(self) -> dict[str, str]:
+        """The switches beside the effort that are off, each with the value that turns it on."""
+        return {
+            setting: on
+            for setting, option in self.options.items()
+            if setting not in NAMED_SETTINGS
+            and (option.category == "thought_level" or setting == "thinking")
+            and _SWITCH.issuperset(option.values)
+            and (on := _ON_BY_OFF.get(option.current or "", "")) in option.values
+        }
 
     def doubting_effort(self) -> "State":
         if (effort := self.options.get("effort")) is None:

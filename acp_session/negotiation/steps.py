@@ -3,18 +3,19 @@
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from acp_session.dialects.base import Dialect
 from acp_session.negotiation import failures
 from acp_session.negotiation.matching import match
-from acp_session.negotiation.state import State
+from acp_session.negotiation.products import differ
+from acp_session.negotiation.state import OLD_ROUTES, State
 from acp_session.negotiation.wanted import Pin, Wanted
 from acp_session.protocol.options import Option, Route
 from acp_session.values.record import MatchedBy
 from acp_session.values.roles import Exact, text_of
 
-# The efforts depend on the model, and any of the three before it can change the mode.
-_ORDER = {"model": 0, "effort": 1, "mode": 3}
-_OTHER_OPTIONS = 2
-_OLD_ROUTES: dict[str, Route] = {"model": "old_model", "mode": "old_mode"}
+# The models depend on the provider and the efforts on the model. Anything can change the mode.
+_ORDER = {"provider": 0, "model": 1, "effort": 2, "mode": 4}
+_OTHER_OPTIONS = 3
 
 
 class Step(NamedTuple):
@@ -59,6 +60,18 @@ def next_step(pin: Pin, state: State, wanted: Wanted) -> Step:
     return Step(pin, option, found.id, pin.matched_by or found.by)
 
 
+def check_name(step: Step, state: State, wanted: Wanted, dialect: Dialect) -> None:
+    """Raises `NegotiationError` if the model asked for is listed under another model's name."""
+    name = step.option.values[step.value]
+    if step.pin.setting == "model" and differ(step.pin.requested or "", name, dialect):
+        raise failures.misnamed(step.pin, step.value, name, state, wanted)
+
+
+def exact_pin(setting: str, value: str) -> Pin:
+    """A pin of our own, which no layer asked for."""
+    return Pin(setting=setting, requested=value, target=Exact(value))
+
+
 def check(steps: Iterable[Step], state: State, wanted: Wanted) -> None:
     """Raises `NegotiationError` unless the agent is on every value that was passed."""
     for step in steps:
@@ -76,7 +89,7 @@ def undoing(sent: Collection[str], before: State, now: State, held: Wanted) -> l
     One whose earlier value is unknown gets a pin that cannot match, so that restoring fails.
     """
     return [
-        Pin(setting=setting, requested=option.current, target=Exact(option.current or ""))
+        exact_pin(setting, option.current or "")
         for setting, option in before.options.items()
         if held.pin(setting).target is None
         and (setting in sent or option.current not in (None, now.current(setting)))
@@ -87,7 +100,7 @@ def _as_before(pin: Pin, value: str) -> Option | None:
     """The option that an earlier pin was sent to, for an agent that resumed and listed nothing."""
     route: Route | None = "boolean" if pin.boolean else "select"
     if pin.option_id is None:
-        route = _OLD_ROUTES.get(pin.setting)
+        route = OLD_ROUTES.get(pin.setting)
     if pin.matched_by is None or route is None:
         return None
     return Option(pin.option_id, None, route, None, {value: value})

@@ -56,3 +56,7 @@ def objects(value: Any) -> list[Json]:
 
 def text_or_none(value: Any) -> str | None:
     return value if isinstance(value, str) else None
+
+
+def session_id_in(params: Any) -> str | None:
+    return text_or_none(dig(params, "sessionId"))

@@ -6,6 +6,7 @@ These are read by hand, not by pydantic, so that a malformed entry costs only it
 from typing import Any, Literal, NamedTuple
 
 from acp_session.protocol.base import Json, dig, objects, text_or_none
+from acp_session.protocol.updates import ConfigOptionUpdate
 
 Route = Literal["select", "boolean", "old_model", "old_mode"]
 BOOLEANS = {"true": "true", "false": "false"}
@@ -39,6 +40,10 @@ def read_report(result: Any) -> Report:
         _old_list(models, "old_model", "currentModelId", "availableModels", "modelId"),
         _old_list(modes, "old_mode", "currentModeId", "availableModes", "id"),
     )
+
+
+def read_update_report(update: ConfigOptionUpdate) -> Report:
+    return Report(read_options(update.config_options))
 
 
 def read_options(listed: Any) -> list[Option] | None:

@@ -16,6 +16,7 @@ PROTOCOL_VERSION = 1
 LOAD_METHOD = "session/load"
 RESUME_METHOD = "session/resume"
 PROMPT_METHOD = "session/prompt"
+OUR_META_KEY = "acp-session"
 
 Prompt = str | Sequence[ContentBlock | Mapping[str, Any]]
 
@@ -27,6 +28,15 @@ class Call(NamedTuple):
     params: Json
     needs: Sequence[str] = ()
 
+    def with_meta(self, meta: Json) -> "Call":
+        if not meta:
+            return self
+        return self._replace(params=self.params | {"_meta": meta})
+
+    def as_our_own(self) -> "Call":
+        """Marks a call that no caller asked for, so that a replay need not have recorded it."""
+        return self.with_meta(self.params.get("_meta", {}) | {OUR_META_KEY: {"own": True}})
+
 
 def initialize() -> Call:
     # Without `notices`, agents mix their warnings into the answer's text.
@@ -35,7 +45,7 @@ def initialize() -> Call:
         "initialize",
         {
             "protocolVersion": PROTOCOL_VERSION,
-            "clientCapabilities": {"session": session},
+            "clientCapabilities": {"session": session, "subagents": {}},
             "clientInfo": {"name": "acp-session", "version": VERSION},
         },
     )

@@ -113,6 +113,14 @@ class Notice(Wire):
     description: str | None = None
 
 
+class SubagentUpdate(Wire):
+    """A sub-agent has started or changed. `session_id` is its own."""
+
+    session_update: Literal["subagent_update"] = "subagent_update"
+    session_id: str
+    title: str | None = None
+
+
 class RawUpdate(Wire):
     """An update of a kind that we do not know, or a malformed one. See `model_extra`."""
 
@@ -132,6 +140,7 @@ Update = (
     | SessionInfoUpdate
     | UsageUpdate
     | Notice
+    | SubagentUpdate
     | RawUpdate
 )
 """Any update."""

@@ -5,20 +5,22 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import takewhile, zip_longest
+from itertools import islice, takewhile, zip_longest
 from operator import eq
 from typing import Any
 
-from acp_session.dialects import KINDS
+from acp_session.dialects import KINDS, META_KEYS
 from acp_session.errors import AcpSessionError, AgentError, TurnError
 from acp_session.protocol.base import Json
+from acp_session.protocol.requests import OUR_META_KEY
+from acp_session.testing.own_calls import OwnCalls
 from acp_session.testing.transcript import Transcript
 from acp_session.transport.recorder import Location
 from acp_session.values.kinds import Kind
 from acp_session.values.runtime import RuntimeConfig
 from acp_session.values.secrets import MASK
 
-_IGNORED = ("cwd", "clientInfo")
+_IGNORED = ("cwd", "clientInfo", "clientCapabilities", "_meta")
 _MOST_DIFFERENCES = 5
 _LONGEST_VALUE = 120
 _ABSENT: Any = object()
@@ -49,38 +51,60 @@ def replay(path: Location, **fields: Any) -> Iterator[RuntimeConfig]:
 
 
 class Replayer:
+    """Answers each message with what followed it in the recording."""
+
     def __init__(self, transcript: Transcript) -> None:
         self.mismatch: ReplayError | None = None
         self._path = transcript.path
         self._last_line = transcript.entries[-1].line if transcript.entries else 1
         self._entries = deque(transcript.entries)
         self._live_ids: dict[str, Any] = {}
+        self._own_calls = OwnCalls()
 
     def respond(self, message: Json) -> list[Json]:
         sent = self._agents_part()
-        if not self._entries:
-            raise self._fail(
-                self._last_line, f"the recording ends, but the client sent {_name(message)}"
-            )
-        line, _, recorded = self._entries.popleft()
-        differences = list(_differences(_compared(recorded), _compared(message), ""))
-        if recorded.get("method") != message.get("method"):
-            raise self._fail(
-                line, f"recorded {_name(recorded)}, but the client sent {_name(message)}"
-            )
-        if differences:
-            listed = "".join(f"\n  {text}" for text in differences[:_MOST_DIFFERENCES])
-            raise self._fail(line, f"{_name(message)} differs:{listed}")
-        if "method" in recorded and "id" in recorded:
-            self._live_ids[repr(recorded["id"])] = message.get("id")
+        while self._entries and self._difference(self._entries[0].message, message):
+            if self._own_calls.is_own(message) or not self._own_calls.is_own(
+                self._entries[0].message
+            ):
+                break
+            sent += self._skip_own_call()
+        recorded = self._entries[0] if self._entries else None
+        if recorded is None:
+            difference = f"the recording ends, but the client sent {_name(message)}"
+        else:
+            difference = self._difference(recorded.message, message)
+        if difference and not self._own_calls.is_own(message):
+            raise self._fail(recorded.line if recorded else self._last_line, difference)
+        self._own_calls.note_client(message)
+        if difference or recorded is None:
+            self._own_calls.note_agent(answer := self._own_calls.answer(message))
+            return [*sent, answer]
+        self._entries.popleft()
+        if "method" in message and "id" in recorded.message:
+            self._live_ids[repr(recorded.message["id"])] = message.get("id")
         return sent + self._agents_part()
 
     def finish(self) -> None:
         if self.mismatch:
             raise self.mismatch
         for line, sender, message in self._entries:
-            if sender == "client":
+            if sender == "client" and not self._own_calls.is_own(message):
                 raise self._fail(line, f"the client never sent {_name(message)}")
+
+    def _difference(self, recorded: Json, sent: Json) -> str:
+        if recorded.get("method") != sent.get("method"):
+            return f"recorded {_name(recorded)}, but the client sent {_name(sent)}"
+        differences = _differences(_compared(recorded), _compared(sent), "")
+        listed = "".join(f"\n  {text}" for text in islice(differences, _MOST_DIFFERENCES))
+        return listed and f"{_name(sent)} differs:{listed}"
+
+    def _skip_own_call(self) -> list[Json]:
+        """Drops a recorded call that this client does not make, with its answer and its text."""
+        skipped = self._entries.popleft().message
+        self._live_ids[repr(skipped.get("id"))] = _ABSENT
+        said = self._agents_part()
+        return [] if skipped["method"] == "session/prompt" else said
 
     def _agents_part(self) -> list[Json]:
         messages = []
@@ -88,7 +112,9 @@ class Replayer:
             message = self._entries.popleft().message
             if "method" not in message and (id := repr(message.get("id"))) in self._live_ids:
                 message = message | {"id": self._live_ids[id]}
-            messages.append(message)
+            if message.get("id") is not _ABSENT:
+                self._own_calls.note_agent(message)
+                messages.append(message)
         return messages
 
     def _fail(self, line: int, what: str) -> ReplayError:
@@ -104,6 +130,9 @@ def _compared(message: Json) -> Json:
     compared: Json = {key: message[key] for key in ("params", "result", "error") if key in message}
     if isinstance(params := compared.get("params"), dict):
         compared["params"] = {key: value for key, value in params.items() if key not in _IGNORED}
+        meta = params.get("_meta")
+        for key in meta.keys() - META_KEYS - {OUR_META_KEY} if isinstance(meta, dict) else ():
+            compared["params"][f"_meta.{key}"] = params["_meta"][key]
         if isinstance(directories := params.get("additionalDirectories"), list):
             inside = f"{params.get('cwd')}/"
             relative = [str(directory).removeprefix(inside) for directory in directories]

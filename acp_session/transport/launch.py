@@ -6,7 +6,6 @@ from typing import NamedTuple
 import acp_session.log as log
 from acp_session.errors import CommandNotFoundError, ConfigurationError
 from acp_session.transport.agent_errors import AgentErrors
-from acp_session.transport.environment import agent_environment
 from acp_session.transport.link import Link
 from acp_session.transport.memory import MemoryLink
 from acp_session.transport.process import Process, find_command, require_posix
@@ -32,11 +31,11 @@ class Plan(NamedTuple):
     name: str
     command: Sequence[str]
     cwd: str
+    environment: dict[str, str]
 
 
 def launch(plan: Plan, transcript: Location | None) -> Launched:
-    config, kind, name, *_ = plan
-    environment = agent_environment(config, kind)
+    config, kind, name, _, _, environment = plan
     for variable in kind.refused_variables if kind else ():
         if environment.get(variable):
             raise ConfigurationError(
@@ -51,7 +50,7 @@ def launch(plan: Plan, transcript: Location | None) -> Launched:
     )
     try:
         respond = config.in_process
-        link: Link = MemoryLink(respond) if respond else _spawn(plan, environment)
+        link: Link = MemoryLink(respond) if respond else _spawn(plan)
     except BaseException:
         if recorder:
             recorder.discard()
@@ -60,9 +59,9 @@ def launch(plan: Plan, transcript: Location | None) -> Launched:
     return Launched(link, AgentErrors(name, link, secrets), recorder)
 
 
-def _spawn(plan: Plan, environment: dict[str, str]) -> Process:
+def _spawn(plan: Plan) -> Process:
     require_posix()
-    _, kind, name, (program, *arguments), cwd = plan
+    _, kind, name, (program, *arguments), cwd, environment = plan
     why = "not found"
     try:
         if path := find_command(program, environment):

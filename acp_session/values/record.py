@@ -6,7 +6,7 @@ from pydantic import AwareDatetime, field_validator
 
 from acp_session.values.base import Value
 
-RECORD_FORMAT = 1
+RECORD_FORMAT = 2
 NOT_REPORTED = "runtime default (not reported by the agent)"
 
 Source = Literal["call", "role", "configuration", "inherited", "runtime_default"]
@@ -18,7 +18,8 @@ class Setting(Value):
     """One setting, from the request to what the agent said of it.
 
     `evidence` is `reported` if the agent's own state names `effective`, and `acknowledged` if it
-    only accepted it. `option_id` is the agent's name for the setting.
+    only accepted it. `name` is what the agent listed `effective` as, and `option_id` is its id for
+    the setting.
     """
 
     requested: str | None = None
@@ -28,6 +29,7 @@ class Setting(Value):
     effective: str | None = None
     evidence: Literal["reported", "acknowledged", "unknown"] = "unknown"
     option_id: str | None = None
+    name: str | None = None
 
     def __str__(self) -> str:
         return NOT_REPORTED if self.effective is None else self.effective
@@ -41,6 +43,30 @@ class Change(Value):
     before: str | None
     after: str | None
     cause: Cause
+
+
+class Subagent(Value):
+    """A sub-agent of a turn, with its settings as far as the agent reported them."""
+
+    model: str | None = None
+    effort: str | None = None
+
+
+class TurnRecord(Value):
+    """One turn, without its prompt or its reply's text. `number` counts from 1, through resumes.
+
+    `answered_by` holds the models that the agent named as answering.
+    """
+
+    number: int
+    started_at: AwareDatetime
+    ended_at: AwareDatetime
+    model: Setting
+    effort: Setting
+    mode: Setting
+    answered_by: tuple[str, ...] = ()
+    subagents: tuple[Subagent, ...] = ()
+    stop_reason: str | None = None
 
 
 class SessionRecord(Value):
@@ -67,6 +93,7 @@ class SessionRecord(Value):
     system_prompt_digest: str | None = None
     changes: tuple[Change, ...] = ()
     usage_models: tuple[str, ...] = ()
+    last_turn: TurnRecord | None = None
 
     @field_validator("format_version")
     @classmethod

@@ -26,6 +26,7 @@ async def test_the_model_is_set_first_and_the_mode_last(agent):
         "effective": "xhigh",
         "evidence": "reported",
         "option_id": "effort",
+        "name": "Xhigh",
     }
     assert (record.options, record.agent_name, record.changes) == ({"fast": True}, "scripted", ())
 

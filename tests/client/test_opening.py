@@ -22,7 +22,7 @@ CAPABLE = {
 
 async def test_no_file_system_or_terminal_is_advertised(agent):
     await agent.run()
-    assert list(agent.params("initialize")[0]["clientCapabilities"]) == ["session"]
+    assert list(agent.params("initialize")[0]["clientCapabilities"]) == ["session", "subagents"]
 
 
 async def test_the_sessions_context_reaches_the_agent(scripted):
