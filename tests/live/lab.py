@@ -2,12 +2,13 @@
 
 import json
 import os
+import subprocess
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 from acp_session import RuntimeConfig
-from acp_session.dialects import KINDS
 from tests.live import provider
 
 ROOT = Path(__file__).parents[2]
@@ -37,14 +38,17 @@ class Lab:
         self.provider = provider
         self.home = folder / "home"
         self.cwd = folder / "project"
-        self.cwd.mkdir()
+        subprocess.run(["git", "init", "-q", self.cwd], check=True)
         self.write(".codex/config.toml", CODEX_SETTINGS.format(url=provider.url))
-        self.write(".gemini/settings.json", json.dumps(GEMINI_SETTINGS))
+        self.write(".gemini/settings.json", GEMINI_SETTINGS)
 
-    def write(self, name, text):
-        path = self.home / name
+    def write(self, name, content):
+        """Writes under the home, or the project for `project/...`. A dict is added as JSON."""
+        path = (self.cwd.parent if name.startswith("project/") else self.home) / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
+        if isinstance(content, dict):
+            content = json.dumps((json.loads(path.read_text()) if path.exists() else {}) | content)
+        path.write_text(content)
 
     def environment(self, kind):
         url = self.provider.url
@@ -77,18 +81,28 @@ class Lab:
         path = f"{INSTALLED}/node/bin:{INSTALLED}/node_modules/.bin:/usr/bin:/bin"
         return {"PATH": path, "HOME": str(self.home), "NO_BROWSER": "1", **own[kind]}
 
-    def runtime(self, kind, **fields):
-        """The built-in kind, except that none of this machine's own accounts is passed on."""
-        sealed = KINDS[kind].model_copy(update={"variables": ()})
-        folders = {
-            "CONFIG": ".config",
-            "DATA": ".local/share",
-            "CACHE": ".cache",
-            "STATE": ".state",
-        }
-        env = {f"XDG_{name}_HOME": str(self.home / path) for name, path in folders.items()}
-        env |= self.environment(kind) | fields.pop("env", {})
-        return RuntimeConfig(name=kind, kind=sealed, env=env, **fields)
+    def runtime(self, kind, host=(), **fields):
+        """The built-in kind. Its variables are set on the host, so its own list must pass them."""
+        os.environ.update(self.environment(kind) | dict(host))
+        return RuntimeConfig(name=kind, kind=kind, **fields)
+
+    def keep_as_fixture(self, transcript, path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with transcript.open() as lines:
+            path.write_text("".join(map(self._tidied, lines)))
+
+    def _tidied(self, line):
+        """Without this machine's paths, or the agent's long list of slash commands."""
+        folders = {self.cwd: "/project", self.home: "/home/user", INSTALLED: "/agents"}
+        for path, stand_in in (folders | {self.cwd.parent: "/scratch"}).items():
+            line = line.replace(str(path), stand_in)
+        entry = json.loads(line)
+        update = entry.get("message", {}).get("params", {}).get("update", {})
+        if "availableCommands" in update:
+            update["availableCommands"] = [
+                command for command in update["availableCommands"] if command["name"] == "about"
+            ]
+        return json.dumps(entry, ensure_ascii=False, separators=(",", ":")) + "\n"
 
     def turns(self):
         """The model and effort of each request that was a turn's own."""
@@ -118,5 +132,7 @@ def open_lab():
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
         provider.running() as running,
+        # None of this machine's own accounts may reach an agent.
+        patch.dict(os.environ, {"PATH": os.defpath}, clear=True),
     ):
         yield Lab(Path(folder).resolve(), running)

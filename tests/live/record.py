@@ -9,24 +9,13 @@ import sys
 import anyio
 
 from acp_session import read_offers
-from tests.live.lab import INSTALLED, ROOT, open_lab
+from tests.live.lab import ROOT, open_lab
 from tests.support.scenarios import SCENARIOS
 
 
 class EveryModel(dict):
     def get(self, _):
         return 400
-
-
-def tidied(line, lab):
-    """Without this machine's paths, or the agent's long list of slash commands."""
-    for path, stand_in in ((lab.cwd, "/project"), (lab.home, "/home/user"), (INSTALLED, "/agents")):
-        line = line.replace(str(path), stand_in)
-    entry = json.loads(line.replace(str(lab.cwd.parent), "/scratch"))
-    update = entry.get("message", {}).get("params", {}).get("update", {})
-    if "availableCommands" in update:
-        update["availableCommands"] = []
-    return json.dumps(entry, ensure_ascii=False, separators=(",", ":")) + "\n"
 
 
 async def record(scenario, lab, earlier):
@@ -50,9 +39,7 @@ async def record(scenario, lab, earlier):
         resume=earlier.get(scenario.resumes),
     )
     earlier[scenario.name] = outcome.record
-    scenario.path.parent.mkdir(parents=True, exist_ok=True)
-    with raw.open() as lines:
-        scenario.path.write_text("".join(tidied(line, lab) for line in lines))
+    lab.keep_as_fixture(raw, scenario.path)
     print(f"{scenario.id}: {outcome.error or outcome.reply.stop_reason}")
 
 

@@ -602,6 +602,79 @@ class Leaks(Scripted):
         self.fail(-32603, text, data={"detail": text})
 
 
+# Pins that an agent gets round
+
+
+class IsServedBy(Scripted):
+    model = "claude-haiku-5-5"
+
+    def options(self):
+        model, *rest = super().options()
+        names = {"small": "Haiku 5.5", "large": "Opus 5.5", "default": "Default"}
+        model["options"] = [{"value": id, "name": name} for id, name in names.items()]
+        return [model, *rest]
+
+    def turn(self):
+        self.update("usage_update", used=1, size=9, _meta={"_claude/model": self.model})
+        super().turn()
+
+
+class SaysItSwitched(HasOnlyOldLists):
+    def turn(self):
+        if self.turns == 1:
+            update = {"sessionUpdate": "model_auto_switched", "new_model_id": "small"}
+            params = {"sessionId": self.session, "update": update}
+            self.write(self.line(method="_x.ai/session_notification", params=params))
+        super().turn()
+
+
+class HasAThinkingSwitch(Scripted):
+    def options(self):
+        now = self.state.setdefault("thinking", "false")
+        return [select("thinking", "thought_level", ["false", "true"], now), *super().options()]
+
+
+class ListsTheEffortLater(Scripted):
+    def set_config_option(self):
+        self.apply()
+        is_late = self.params["configId"] == "model"
+        listed = [o for o in self.options() if not (is_late and o["id"] == "effort")]
+        self.answer({"configOptions": listed})
+        time.sleep(0.05)
+        self.report()
+
+
+class HasProviders(Scripted):
+    def options(self):
+        now = self.state.setdefault("provider", "north")
+        self.efforts = {"small": []} if now == "north" else Scripted.efforts
+        return [select("provider", "model", ["north", "south"], now), *super().options()]
+
+
+class ListsEffortsAsModes(Scripted):
+    def options(self):
+        model, effort, *_ = super().options()
+        return [model, effort, effort | {"id": "mode", "category": "mode"}]
+
+    def turn(self):
+        self.update("current_mode_update", currentModeId="medium")
+        super().turn()
+
+
+class Delegates(Scripted):
+    def turn(self):
+        parent = self.session
+        self.update("subagent_update", sessionId="child")
+        self.session = "child"
+        self.report()
+        self.say("the child's words")
+        self.update("tool_call", toolCallId="t1", title="Run", kind="execute")
+        self.ask()
+        self.until()
+        self.session = parent
+        super().turn()
+
+
 # Under strain
 
 

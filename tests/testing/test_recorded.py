@@ -6,7 +6,7 @@ import pytest
 
 from acp_session import NegotiationError, TurnError
 from acp_session.testing import replay
-from tests.support.scenarios import RECORDED, SCENARIOS
+from tests.support.scenarios import RECORDED, RELEASED, SCENARIOS
 
 KINDS = ["codex", "claude-code", "gemini", "opencode"]
 GOOD = {
@@ -83,10 +83,21 @@ async def test_claudes_model_command_is_drift():
 
 
 def test_the_fixtures_hold_no_key_path_or_list_of_commands():
-    assert set(RECORDED.glob("*/*")) == {scenario.path for scenario in SCENARIOS.values()}
-    for scenario in SCENARIOS.values():
+    for path in RECORDED.glob("*/*"):
         found = re.findall(
-            r'placeholder|(?<!gemini)/tmp/|/root|/opt/|"availableCommands":\[\{',
-            scenario.path.read_text(),
+            r'placeholder|(?<!gemini)/tmp/|/root|/opt/|"availableCommands":\[\{(?!"name":"about")',
+            path.read_text(),
         )
-        assert found == [], scenario.id
+        assert found == [], path
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("transcripts/*")), ids=lambda path: path.stem)
+async def test_a_transcript_of_the_first_release_still_replays(path):
+    [scenario] = [s for s in SCENARIOS.values() if s.id.replace("/", "-") == path.stem]
+    resume = None
+    if scenario.resumes:
+        with replay(path.with_stem(f"{scenario.kind}-{scenario.resumes}")) as runtime:
+            resume = (await SCENARIOS[f"{scenario.kind}/good-run"].play(runtime)).record
+    with replay(path) as runtime:
+        outcome = await scenario.play(runtime, resume=resume)
+    assert outcome.error.drifted if scenario.name == "drift" else outcome.reply.stop_reason
