@@ -101,7 +101,7 @@ class Connection:
     async def sign_in(self, timeouts: Timeouts) -> None:
         method = self._plan.config.auth
         if method is None or method not in self.greeting.sign_in_methods:
-            what = f'needs sign-in, and has no method "{method}".'
+            what = f'needs sign-in, and has no method "{method}" that works without a terminal.'
             raise self.errors.needs_sign_in("authenticate", what)
         self.announce("signing in")
         await self.rpc.call(

@@ -57,7 +57,12 @@ def read_greeting(result: Any) -> Greeting:
             for feature, path in _FEATURES.items()
             if dig(capabilities, *path) not in (None, False)
         ),
-        tuple(str(method.get("id")) for method in objects(result.get("authMethods"))),
+        # A method of type `terminal` is for a person to run, and ACP forbids sending it.
+        tuple(
+            str(method.get("id"))
+            for method in objects(result.get("authMethods"))
+            if method.get("type") != "terminal"
+        ),
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
+from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
@@ -16,6 +17,8 @@ PROTOCOL_VERSION = 1
 LOAD_METHOD = "session/load"
 RESUME_METHOD = "session/resume"
 PROMPT_METHOD = "session/prompt"
+# ACP wants an absolute command. This one finds the program where the agent runs.
+FIND_ON_PATH = "/usr/bin/env"
 OUR_META_KEY = "acp-session"
 
 Prompt = str | Sequence[ContentBlock | Mapping[str, Any]]
@@ -129,11 +132,10 @@ def _server(server: McpServer) -> Json:
     if server.url:
         reach = {"type": server.transport, "url": server.url, "headers": _pairs(server.headers)}
     else:
-        reach = {
-            "command": server.command or "",
-            "args": list(server.args),
-            "env": _pairs(server.env),
-        }
+        argv = [server.command or "", *server.args]
+        if not (argv[0].startswith("/") or PureWindowsPath(argv[0]).is_absolute()):
+            argv.insert(0, FIND_ON_PATH)
+        reach = {"command": argv[0], "args": argv[1:], "env": _pairs(server.env)}
     return {"name": server.name, **reach}
 
 

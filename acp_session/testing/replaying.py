@@ -11,8 +11,8 @@ from typing import Any
 
 from acp_session.dialects import KINDS, META_KEYS
 from acp_session.errors import AcpSessionError, AgentError, TurnError
-from acp_session.protocol.base import Json
-from acp_session.protocol.requests import OUR_META_KEY
+from acp_session.protocol.base import Json, objects
+from acp_session.protocol.requests import FIND_ON_PATH, OUR_META_KEY
 from acp_session.testing.own_calls import OwnCalls
 from acp_session.testing.transcript import Transcript
 from acp_session.transport.recorder import Location
@@ -133,11 +133,19 @@ def _compared(message: Json) -> Json:
         meta = params.get("_meta")
         for key in meta.keys() - META_KEYS - {OUR_META_KEY} if isinstance(meta, dict) else ():
             compared["params"][f"_meta.{key}"] = params["_meta"][key]
+        if servers := objects(params.get("mcpServers")):
+            compared["params"]["mcpServers"] = [_as_given(server) for server in servers]
         if isinstance(directories := params.get("additionalDirectories"), list):
             inside = f"{params.get('cwd')}/"
             relative = [str(directory).removeprefix(inside) for directory in directories]
             compared["params"]["additionalDirectories"] = relative
     return compared
+
+
+def _as_given(server: Json) -> Json:
+    if server.get("command") == FIND_ON_PATH and (argv := server.get("args")):
+        return server | {"command": argv[0], "args": argv[1:]}
+    return server
 
 
 def _differences(recorded: Any, sent: Any, path: str) -> Iterator[str]:

@@ -46,8 +46,8 @@ async def test_the_sessions_context_reaches_the_agent(scripted):
             "mcpServers": [
                 {
                     "name": "a",
-                    "command": "serve",
-                    "args": ["-v"],
+                    "command": "/usr/bin/env",
+                    "args": ["serve", "-v"],
                     "env": [{"name": "A", "value": "1"}],
                 },
                 remote,
@@ -178,3 +178,16 @@ async def test_a_turn_that_was_left_is_not_sent_again_after_sign_in(scripted):
         ):
             await anext(turn)
     assert agent.methods.count("session/prompt") == 1
+
+
+async def test_an_absolute_server_command_is_sent_as_given(agent):
+    await agent.run(mcp_servers=[McpServer(name="m", command="/only/in/the/container")])
+    assert agent.params("session/new")[0]["mcpServers"][0]["command"] == "/only/in/the/container"
+
+
+async def test_a_method_that_needs_a_terminal_is_never_sent(scripted):
+    agent = scripted(agents.WantsSignIn)
+    with pytest.raises(SignInRequiredError, match="without a terminal"):
+        async with open_session(agent.runtime(auth="tui")):
+            pass
+    assert "authenticate" not in agent.methods

@@ -128,6 +128,7 @@ class Scripted:
                 "authMethods": [
                     {"id": "api-key", "name": "Key"},
                     {"id": "browser", "name": "Browser"},
+                    {"id": "tui", "name": "Terminal", "type": "terminal"},
                 ],
             }
         )
