@@ -11,9 +11,11 @@ if TYPE_CHECKING:
     from pydantic import ValidationError
 
     from acp_session.values.record import SessionRecord, Source
-    from acp_session.values.reply import Reply
+    from acp_session.values.reply import FailureReason, Reply
 
 Reason = Literal["not_offered", "ambiguous", "no_option", "refused", "not_applied"]
+
+_RETRYABLE = ("rate_limited", "overloaded", "empty", "timed_out", "agent_lost")
 
 
 class AcpSessionError(Exception):
@@ -79,7 +81,11 @@ class NegotiationError(AcpSessionError):
 
 
 class TurnError(AcpSessionError):
-    """A turn failed or drifted. `reply` holds what had arrived; `cause` is also chained."""
+    """A turn failed or drifted. `reply` holds what had arrived; `cause` is also chained.
+
+    `retryable` says whether the same prompt may work later, and `retry_after` in how many seconds,
+    if the agent says.
+    """
 
     def __init__(
         self,
@@ -87,13 +93,17 @@ class TurnError(AcpSessionError):
         *,
         reply: Reply,
         record: SessionRecord,
-        drifted: bool = False,
+        reason: FailureReason = "unknown",
+        retry_after: float | None = None,
         cause: AgentError | None = None,
     ) -> None:
         super().__init__(message)
         self.reply = reply
         self.record = record
-        self.drifted = drifted
+        self.reason = reason
+        self.retryable = reason in _RETRYABLE
+        self.retry_after = retry_after
+        self.drifted = reason == "drifted"
         self.cause = self.__cause__ = cause
 
 
@@ -151,9 +161,18 @@ class CommandNotFoundError(AgentError):
 
 
 class SignInRequiredError(AgentError):
-    """The agent wants sign-in. `methods` holds the ids that it offers."""
+    """The agent wants sign-in. `methods` holds the ids that it offers.
+
+    In a turn it carries `reply` and `record`, as a `TurnError` does.
+    """
 
     _kind = "sign_in_needed"
+    reply: Reply | None = None
+    record: SessionRecord | None = None
+
+    def attach(self, reply: Reply, record: SessionRecord) -> None:
+        """Adds what the turn had got to."""
+        self.reply, self.record = reply, record
 
 
 class AgentExitedError(AgentError):

@@ -10,7 +10,7 @@ import anyio
 from pydantic_core import to_jsonable_python
 
 from acp_session.cli.terminal import say
-from acp_session.cli.views import show_record
+from acp_session.cli.views import show_record, show_warnings
 from acp_session.client.concurrency import bare_task_group
 from acp_session.errors import (
     AcpSessionError,
@@ -45,6 +45,7 @@ def report(error: AcpSessionError, *, as_json: bool) -> int:
     else:
         if isinstance(error, TurnError):
             show_record(error.record, sys.stderr)
+            show_warnings(error.reply)
         say(f"Error: {error}")
     return next((status for cls, status in _STATUSES.items() if isinstance(error, cls)), 1)
 

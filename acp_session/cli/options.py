@@ -72,7 +72,7 @@ agent_options = _together(
         "--timeout",
         metavar="NAME=SECONDS",
         multiple=True,
-        help="Set startup, request, idle, turn, settle or shutdown.",
+        help="Set startup, request, idle, tool, turn, settle or shutdown.",
     ),
     click.option(
         "--command", metavar="ARGV", help="Replace RUNTIME's command, or stand for RUNTIME."

@@ -20,7 +20,9 @@ from acp_session.client.request import Keywords, look_up
 from acp_session.client.session import Session
 from acp_session.errors import ConfigurationError
 from acp_session.negotiation.runtimes import name_of
-from acp_session.protocol.updates import AgentMessageChunk, Notice
+from acp_session.protocol.reply_text import MessageId, blank_line_after
+from acp_session.protocol.tools import ToolCall
+from acp_session.protocol.updates import WARNING_SEVERITIES, AgentMessageChunk, Notice
 from acp_session.values.record import SessionRecord
 from acp_session.values.reply import Reply
 
@@ -115,7 +117,8 @@ def _runtime_of(record: SessionRecord, given: Given) -> str | None:
 async def _stream(session: Session, prompt: str) -> Reply:
     """Text is gathered and written on a timer, since a write for each chunk is slow."""
     pieces: list[str] = []
-    line_is_open = False
+    line_is_open, tail = False, ""
+    message_id: MessageId = None
 
     def flush(*, end_line: bool = False) -> None:
         nonlocal line_is_open
@@ -138,8 +141,14 @@ async def _stream(session: Session, prompt: str) -> Reply:
             async with session.stream(prompt) as turn:
                 async for update in turn:
                     if type(update) is AgentMessageChunk:
-                        pieces.append(update.text)
-                    elif type(update) is Notice:
+                        if update.message_id != message_id:
+                            message_id = update.message_id
+                            pieces.append(blank_line_after(tail))
+                        pieces.append(text := update.text)
+                        tail = text if len(text) > 1 else tail[-1:] + text
+                    elif type(update) is ToolCall and message_id is None:
+                        message_id = update.tool_call_id
+                    elif type(update) is Notice and update.severity not in WARNING_SEVERITIES:
                         flush()
                         say(": ".join(filter(None, ("Notice", update.title, update.description))))
         finally:

@@ -45,7 +45,13 @@ def show_offers(offers: Offers) -> None:
         say(f"{len(rows)} models, last seen {_time(offers.seen_at)}.")
 
 
+def show_warnings(reply: Reply) -> None:
+    for warning in reply.warnings:
+        say(f"Warning: {warning}")
+
+
 def show_ending(reply: Reply) -> None:
+    show_warnings(reply)
     for tool in reply.refused_permissions:
         say(f"Refused: {_tool(tool)}. To allow it, pass --allow {tool.kind or 'other'}.")
     for tool in reply.open_tool_calls:

@@ -16,7 +16,7 @@ from acp_session.transport.framing import LimitExceeded
 from acp_session.transport.rpc import INVALID_PARAMS, METHOD_NOT_FOUND, Request
 
 if TYPE_CHECKING:
-    from acp_session.client.session_state import SessionState
+    from acp_session.client.inbox import Inbox
 
 MOST_EARLY_UPDATES = 10_000
 MOST_EARLY_BYTES = 128 * 2**20
@@ -29,10 +29,10 @@ class Router:
 
     def __init__(self, agent: str) -> None:
         self._agent = agent
-        self._sessions: dict[str, SessionState] = {}
-        self._parents: dict[str, SessionState] = {}
+        self._inboxes: dict[str, Inbox] = {}
+        self._parents: dict[str, Inbox] = {}
         self._closed_ids: dict[str, None] = {}
-        self._behind: set[SessionState] = set()
+        self._behind: set[Inbox] = set()
         self._opening = 0
         self._early: list[tuple[str, list[Update], int]] = []
         self._early_count = self._early_size = 0
@@ -41,7 +41,7 @@ class Router:
         }
 
     def knows(self, session_id: str) -> bool:
-        return session_id in self._sessions or session_id in self._parents
+        return session_id in self._inboxes or session_id in self._parents
 
     @contextmanager
     def expecting_a_session(self) -> Iterator[None]:
@@ -54,52 +54,55 @@ class Router:
             if not self._opening:
                 self._early, self._early_count, self._early_size = [], 0, 0
 
-    def attach(self, session_id: str, session: "SessionState") -> None:
-        if session_id in self._sessions:
+    def attach(self, session_id: str, inbox: "Inbox") -> None:
+        if session_id in self._inboxes:
             raise ValueError(f"it gave a second session the id {session_id}")
-        self._sessions[session_id] = session
+        self._inboxes[session_id] = inbox
         early, self._early = self._early, [run for run in self._early if run[0] != session_id]
         for run in early:
             if run[0] == session_id:
                 self.on_updates(*run)
 
-    def detach(self, session_id: str, session: "SessionState") -> None:
-        self._behind.discard(session)
-        if self._sessions.get(session_id) is session:
-            del self._sessions[session_id]
-            children = [id for id, parent in self._parents.items() if parent is session]
+    def detach(self, session_id: str, inbox: "Inbox") -> None:
+        self._behind.discard(inbox)
+        if self._inboxes.get(session_id) is inbox:
+            del self._inboxes[session_id]
+            children = [id for id, parent in self._parents.items() if parent is inbox]
             for id in (session_id, *children):
                 self._parents.pop(id, None)
                 self._closed_ids[id] = None
         while len(self._closed_ids) > _MOST_CLOSED_IDS:
             del self._closed_ids[next(iter(self._closed_ids))]
 
-    def adopt(self, subagent_id: str, session: "SessionState") -> None:
+    def adopt(self, subagent_id: str, inbox: "Inbox") -> None:
         """From now on a sub-agent's messages go to its session."""
-        self._parents[subagent_id] = session
+        self._parents[subagent_id] = inbox
 
     def on_updates(self, session_id: str, updates: list[Update], size: int) -> None:
-        if session := self._sessions.get(session_id):
-            session.receive(updates, size)
-        elif session := self._parents.get(session_id):
-            session.receive_from_subagent(session_id, updates, size)
+        if inbox := self._inboxes.get(session_id):
+            inbox.receive(updates, size)
+        elif inbox := self._parents.get(session_id):
+            inbox.receive_from_subagent(session_id, updates, size)
         elif self._opening and session_id not in self._closed_ids:
             self._keep_early(session_id, updates, size)
         else:
             log.debug("update_for_unknown_session", agent=self._agent)
-        if session and session.behind:
-            self._behind.add(session)
+        if inbox and inbox.session.behind:
+            self._behind.add(inbox)
 
     def on_notification(self, method: str, params: Any) -> None:
         if method == permissions.WITHDRAWAL_METHOD:
-            for session in self._sessions.values():
-                session.withdraw(permissions.withdrawn_id(params))
-        elif addressee := self._sessions.get(session_id_in(params) or ""):
+            for inbox in self._inboxes.values():
+                inbox.owed.withdraw(permissions.withdrawn_id(params))
+        elif addressee := self._inboxes.get(session_id_in(params) or ""):
             addressee.receive_notification(method, params)
 
     def on_request(self, request: Request) -> None:
         if (serve := self._requests.get(request.method)) is None:
             request.refuse(METHOD_NOT_FOUND, "Method not found")
+            named = self._inbox_for(session_id_in(request.params))
+            for inbox in [named] if named else self._inboxes.values():
+                inbox.note_unserved(request.method)
             return
         try:
             serve(request)
@@ -109,13 +112,18 @@ class Router:
     def should_pause(self) -> bool:
         if not self._behind:
             return False
-        self._behind = {session for session in self._behind if session.behind}
-        return bool(self._behind) and all(session.can_wait for session in self._sessions.values())
+        self._behind = {inbox for inbox in self._behind if inbox.session.behind}
+        return bool(self._behind) and all(
+            inbox.session.can_wait for inbox in self._inboxes.values()
+        )
+
+    def _inbox_for(self, session_id: str | None) -> "Inbox | None":
+        return self._inboxes.get(session_id or "") or self._parents.get(session_id or "")
 
     def _ask_permission(self, request: Request) -> None:
         asked = PermissionRequest.model_validate(request.params)
-        if session := self._sessions.get(asked.session_id) or self._parents.get(asked.session_id):
-            session.ask_permission(request, asked)
+        if inbox := self._inbox_for(asked.session_id):
+            inbox.ask_permission(request, asked)
         else:
             request.answer(permissions.outcome(None))
 

@@ -11,10 +11,11 @@ import anyio
 import acp_session.log as log
 from acp_session.client.concurrency import require_thread
 from acp_session.client.session_state import SessionState
-from acp_session.client.turn_state import Drifted, Stage, TurnState
-from acp_session.errors import AgentError, SessionStateError, SignInRequiredError, TurnError
+from acp_session.client.turn_outcome import TurnFailure
+from acp_session.client.turn_state import Stage, TurnState
+from acp_session.errors import AcpSessionError, SessionStateError, SignInRequiredError, TurnError
+from acp_session.protocol.requests import PROMPT_METHOD
 from acp_session.protocol.updates import Update
-from acp_session.transport.agent_errors import LONGEST_QUOTE
 from acp_session.values.reply import Reply
 
 
@@ -77,41 +78,39 @@ class Turn:
                 await session.callback.caught_up()
         await session.keeper.save(session.id)
 
-        reply = state.reply()
-        problem: Exception | str | None = state.problem()
-        if not problem and state.marked_failed and not state.cancelled_by_us:
-            errors = session.connection.errors
-            said = errors.secrets.mask(reply.text).strip()[-LONGEST_QUOTE:]
-            problem = f"{errors.agent} reported a system error: {said or 'it gave no reason'}"
+        reply, problem = state.outcome.reply(), state.outcome.problem()
         if not problem and listening.cancelled_caught:
-            problem = "on_update was still busy when Timeouts.turn ran out."
+            problem = TurnFailure(
+                "on_update was still busy when Timeouts.turn ran out.", "timed_out"
+            )
         log.info(
             "turn_ended", session=session.id, stop_reason=reply.stop_reason, failed=bool(problem)
         )
-        if isinstance(problem, Exception):
-            session.forget_repeat_of(problem)
         if problem:
-            raise self._error_for(problem, reply)
+            session.forget_repeat_of(problem)
+            raise self._error_for(problem, reply) if isinstance(problem, TurnFailure) else problem
         session.raise_failure()
         self._reply = reply
 
-    def _error_for(self, problem: Exception | str, reply: Reply) -> Exception:
-        """The caller's own exception, and a request for sign-in, stay as they are."""
-        if isinstance(problem, SignInRequiredError) or not isinstance(
-            problem, str | Drifted | AgentError
-        ):
-            return problem
-        session, errors = self._session, self._session.connection.errors
-        cause = problem if isinstance(problem, AgentError) else None
-        drifted = isinstance(problem, Drifted)
-        first, _, rest = str(problem).partition("\n") if cause else (str(problem), "", "")
+    def _error_for(self, failure: TurnFailure, reply: Reply) -> AcpSessionError:
+        session, errors, cause = self._session, self._session.connection.errors, failure.cause
+        reply = Reply.model_validate(errors.secrets.mask_json(reply.model_dump()))
+        if failure.needs_sign_in:
+            if not isinstance(cause, SignInRequiredError):
+                what = f"needs sign-in, since its provider refused the key. {failure}"
+                cause = errors.needs_sign_in(PROMPT_METHOD, what)
+            cause.attach(reply, session.record())
+            return cause
+        first, _, rest = str(failure).partition("\n") if cause else (str(failure), "", "")
+        drifted = failure.reason == "drifted"
         headline = f"The turn drifted: {first}." if drifted else f"The turn failed: {first}"
         passed = f"Passed to {errors.agent}: {session.settings.describe()}."
         return TurnError(
             f"{headline}\n{passed}\n{rest}".rstrip(),
-            reply=Reply.model_validate(errors.secrets.mask_json(reply.model_dump())),
+            reply=reply,
             record=session.record(),
-            drifted=drifted,
+            reason=failure.reason,
+            retry_after=failure.retry_after,
             cause=cause,
         )
 

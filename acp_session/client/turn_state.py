@@ -1,4 +1,4 @@
-"""A turn as the reader sees it: its stage, what has arrived, and its time limits.
+"""A turn as the reader sees it: its stage and its time limits.
 
 A turn is PREPARING until its prompt is sent, and then RUNNING. The agent's answer starts SETTLING,
 a short wait for text that trails the answer, and after that the turn is OVER. A cancel starts
@@ -20,15 +20,15 @@ from typing import TYPE_CHECKING, Any, Literal
 import anyio
 
 from acp_session.client.concurrency import Signal, deadline_after
+from acp_session.client.turn_outcome import TurnOutcome
 from acp_session.client.updates import OVERFLOW, UpdateQueue
 from acp_session.dialects.signs import InDoubt
-from acp_session.errors import AgentError, AgentExitedError, ProtocolError, SignInRequiredError
+from acp_session.errors import AgentError, SignInRequiredError
 from acp_session.protocol import requests
-from acp_session.protocol.answers import Ending, read_ending
+from acp_session.protocol.answers import read_ending
 from acp_session.protocol.reply_text import MessageId, ReplyText
 from acp_session.protocol.updates import Update
 from acp_session.values.kinds import DEFAULT_SETTLE
-from acp_session.values.reply import Cost, Reply, ToolSummary
 
 if TYPE_CHECKING:
     from acp_session.client.session_state import SessionState
@@ -71,10 +71,6 @@ TRANSITIONS: dict[Stage, dict[_Event, Stage]] = {
 }
 
 
-class Drifted(Exception):
-    """A pinned setting changed during the turn."""
-
-
 class TurnState:
     """One turn's state machine. `queue` holds its updates, if the caller streams them."""
 
@@ -83,13 +79,12 @@ class TurnState:
     ) -> None:
         self.stage = Stage.PREPARING
         self.queue = UpdateQueue(session.connection.rpc.resume) if streamed else None
-        self.text = ReplyText([])
         self.command = requests.slash_command(call)
-        self.cancelled_by_us = False
-        self.marked_failed = False
+        self.outcome = TurnOutcome(
+            session.connection.dialect, session.connection.errors, is_command=bool(self.command)
+        )
         self.limit_at = inf
         self.started_at = datetime.now(UTC)
-        self.answered_by: dict[str, None] = {}
         self.check_text = ReplyText([])
         self._session = session
         self._connection = session.connection
@@ -101,12 +96,6 @@ class TurnState:
         self._deadline = inf
         self._messages_heard = 0
         self._times_sent = 0
-        self._ending: Ending | None = None
-        self._error: AgentError | None = None
-        self._failure: Exception | None = None
-        self._cost: Cost | None = None
-        self._refused: list[ToolSummary] = []
-        self._left_open: tuple[ToolSummary, ...] = ()
 
     @property
     def is_over(self) -> bool:
@@ -114,7 +103,7 @@ class TurnState:
 
     def send(self, earlier_ids: list[MessageId]) -> None:
         self._connection.rpc.request(self._call, self._take_answer)
-        self.text, self._error = ReplyText(earlier_ids), None
+        self.outcome.start(earlier_ids)
         self._times_sent += 1
         if self.stage is Stage.PREPARING:
             self.limit_at = self._deadline = deadline_after(self._session.timeouts.turn)
@@ -125,15 +114,16 @@ class TurnState:
 
     def cancel(self) -> None:
         if "cancelled" in TRANSITIONS[self.stage]:
-            self.cancelled_by_us = self.stage is not Stage.SIGNING_IN
+            if self.stage is not Stage.SIGNING_IN:
+                self.outcome.note_cancel()
             if self.stage is Stage.RUNNING:
                 self._deadline = deadline_after(self._session.timeouts.shutdown)
                 self._connection.rpc.notify(requests.cancel(self._call.params["sessionId"]))
-                self._session.withdraw_all()
+                self._session.inbox.owed.withdraw_all()
             self._move("cancelled")
 
     def fail(self, error: Exception) -> None:
-        self._failure = self._failure or error
+        self.outcome.note_failure(error)
         self.cancel()
 
     def stop_waiting(self) -> None:
@@ -145,59 +135,17 @@ class TurnState:
         if self.queue is not None and not self.queue.put(updates, size):
             self.queue.close()
             self.fail(self._connection.errors.broken("session/update", OVERFLOW))
-        if self.text.length > LONGEST_REPLY and not self._failure:
+        if self.outcome.text.length > LONGEST_REPLY and not self.outcome.has_failed:
             what = f"its answer passed {LONGEST_REPLY:,} characters"
             self.fail(self._connection.errors.broken(_STEP, what))
 
     def note_request(self) -> None:
         self._messages_heard += 1
-
-    def note_refusal(self, tool: ToolSummary) -> None:
-        self._refused.append(tool)
-
-    def note_cost(self, cost: Cost) -> None:
-        self._cost = cost
-
-    def note_model(self, model: str) -> None:
-        self.answered_by[model] = None
-
-    def mark_failed(self) -> None:
-        self.marked_failed = True
+        self.outcome.note_action()
 
     async def wait_until(self, condition: Callable[[], bool]) -> None:
         while not condition():
             await self._changed.wait()
-
-    def problem(self) -> Exception | None:
-        """What went wrong first, unless that was only `marked_failed`."""
-        # After our cancel an error answer means "cancelled", but a lost agent is still lost.
-        if self.cancelled_by_us and not isinstance(self._error, AgentExitedError | ProtocolError):
-            return self._failure
-        return self._failure or self._error
-
-    @property
-    def stop_reason(self) -> str | None:
-        if self.cancelled_by_us:
-            return "cancelled"
-        return self._ending.stop_reason if self._ending else None
-
-    def reply(self) -> Reply:
-        stop_reason, cancelled_by = self.stop_reason, None
-        if self.cancelled_by_us:
-            cancelled_by = "client"
-        elif stop_reason == "cancelled":
-            cancelled_by = "refused_permission" if self._refused else "agent"
-        return Reply.model_validate(
-            {
-                "text": self.text.whole(),
-                "stop_reason": stop_reason,
-                "cancelled_by": cancelled_by,
-                "usage": self._ending.usage if self._ending else None,
-                "cost": self._cost,
-                "refused_permissions": self._refused,
-                "open_tool_calls": self._left_open,
-            }
-        )
 
     def _move(self, event: _Event) -> None:
         if (stage := TRANSITIONS[self.stage].get(event)) is None:
@@ -206,46 +154,54 @@ class TurnState:
         if self.queue is not None and (self.is_over or stage is Stage.SIGNING_IN):
             self.queue.close()
         if self.is_over:
-            self._left_open = self._session.turn_ended(self)
+            self._session.turn_ended(self)
         self._changed.fire()
 
     def _take_answer(self, result: Any, error: AgentError | None) -> None:
         if self.is_over:
             return
-        connection, self._error = self._connection, error
-        may_sign_in = connection.can_sign_in and self._times_sent == 1
-        if isinstance(error, SignInRequiredError) and may_sign_in and self.stage is Stage.RUNNING:
+        connection, ending = self._connection, None
+        try:
+            ending = None if error else read_ending(result)
+        except ValueError as flaw:
+            error = connection.errors.broken(_STEP, str(flaw))
+        self.outcome.note_answer(ending, error)
+        if isinstance(error, SignInRequiredError) and self._may_send_again():
             self._move("asked for sign-in")
             return
-        try:
-            self._ending = None if error else read_ending(result)
-        except ValueError as flaw:
-            self._error = connection.errors.broken(_STEP, str(flaw))
         self._deadline = deadline_after(self._settle)
         self._move("answered")
         dialect, situation = connection.dialect, self._session.situation()
-        self._session.heed(dialect.read_result(result))
-        self._session.heed(dialect.read_prompt(situation, self.command))
+        self._session.inbox.heed(dialect.read_result(result))
+        self._session.inbox.heed(dialect.read_prompt(situation, self.command))
         if not (self._settle and connection.rpc.alive):
             self._end_wait()
 
+    def _may_send_again(self) -> bool:
+        """Never a prompt that has done anything, which would then be done twice."""
+        is_first_try = self.stage is Stage.RUNNING and self._times_sent == 1
+        return is_first_try and self._connection.can_sign_in and not self.outcome.has_done_anything
+
     def _end_wait(self) -> None:
-        went_well = self.stage is Stage.SETTLING and not (self._error or self.cancelled_by_us)
-        if went_well and (call := self._session.check_call(self.command)):
+        was_cut_short = self.outcome.error or self.outcome.cancelled_by_us
+        is_due = self.stage is Stage.SETTLING and not was_cut_short
+        if is_due and (call := self._session.check_call(self.command)):
             self._deadline = deadline_after(self._session.timeouts.request)
             with suppress(AgentError):
                 self._connection.rpc.request(call.as_our_own(), self._take_check)
                 self._move("check sent")
                 return
         elif self.stage is Stage.CHECKING:
-            self._session.heed([InDoubt("model", hidden=True)])
+            self._session.inbox.heed([InDoubt("model", hidden=True)])
         self._move("wait over")
 
     def _take_check(self, result: Any, error: AgentError | None) -> None:
         if error and self.stage is Stage.CHECKING:
             self._end_wait()
         elif self.stage is Stage.CHECKING:
-            self._session.heed(self._connection.dialect.read_check(result, self.check_text.whole()))
+            self._session.inbox.heed(
+                self._connection.dialect.read_check(result, self.check_text.whole())
+            )
             self._move("answered")
 
     async def _keep_time(self) -> None:
@@ -255,12 +211,13 @@ class TurnState:
         So a blocked event loop, which the agent may be waiting for, counts as one check at most.
         """
         timeouts = self._session.timeouts
-        interval = None if timeouts.idle is None else timeouts.idle / _CHECKS_PER_LIMIT
+        limits = [limit for limit in (timeouts.idle, timeouts.tool) if limit is not None]
+        interval = min(limits) / _CHECKS_PER_LIMIT if limits else inf
         silent_checks, heard = 0, self._messages_heard
         while not self.is_over:
             await self._changed.wait(min(self._deadline, deadline_after(interval)))
             is_late = anyio.current_time() >= self._deadline
-            if is_late or silent_checks == _CHECKS_PER_LIMIT - 1:
+            if is_late or silent_checks >= _CHECKS_PER_LIMIT - 1:
                 # If the loop was blocked, what we waited for may have come in time.
                 self._connection.rpc.catch_up()
             if "wait over" in TRANSITIONS[self.stage]:
@@ -268,13 +225,25 @@ class TurnState:
                     self._end_wait()
             elif is_late and not self.is_over:
                 self._time_out(f"the turn took more than {timeouts.turn:g} s", "turn")
-            elif self.stage is not Stage.RUNNING or self._session.agent_is_held_up:
-                # The hold-up ends at some time before the next check, which must not count either.
+            elif self.stage is not Stage.RUNNING or self._agent_waits_for_us():
+                # That ends at some time before the next check, which must not count either.
                 silent_checks = -1
             elif heard != self._messages_heard:
                 silent_checks, heard = 0, self._messages_heard
-            elif (silent_checks := silent_checks + 1) == _CHECKS_PER_LIMIT:
-                self._time_out(f"it was silent for {timeouts.idle:g} s in a turn", "idle")
+            else:
+                silent_checks += 1
+                self._limit_silence(silent_checks * interval)
+
+    def _agent_waits_for_us(self) -> bool:
+        return bool(len(self._session.inbox.owed)) or self._session.behind
+
+    def _limit_silence(self, silence: float) -> None:
+        name, where = (
+            ("tool", "tool call") if self._session.inbox.tools.any_open() else ("idle", "turn")
+        )
+        limit = getattr(self._session.timeouts, name)
+        if limit is not None and silence >= limit:
+            self._time_out(f"it was silent for {limit:g} s in a {where}", name)
 
     def _time_out(self, what: str, limit: str) -> None:
         self.fail(self._connection.errors.timed_out(_STEP, what, limit))

@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
 from inspect import isawaitable
-from operator import length_hint
 
 import anyio
 
@@ -117,4 +116,4 @@ class UpdateCallback:
         """Returns the number of updates that `on_update` will now never get."""
         self._running.cancel()
         self.queue.close()
-        return length_hint(self._batch) + len(self.queue)
+        return len(list(self._batch)) + len(self.queue)

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
-from acp_session.dialects.signs import InDoubt, Sign, UsedTokens
+from acp_session.dialects.reasons import Diagnosis, diagnose
+from acp_session.dialects.signs import Failed, InDoubt, Sign, UsedTokens
 from acp_session.protocol.base import Json, dig, objects, text_or_none
 from acp_session.protocol.requests import Call
 from acp_session.protocol.updates import Update
@@ -81,7 +82,17 @@ class Dialect:
         return ()
 
     def read_result(self, result: Any) -> Iterable[Sign]:
-        """Reads a prompt's result. Several agents list there the models that used tokens."""
+        """Reads a prompt's result, in the forms that several agents share."""
+        meta = dig(result, "_meta")
+        for key, value in meta.items() if isinstance(meta, dict) else ():
+            if key.endswith("errorMessage") and (words := text_or_none(value)):
+                yield Failed(words)
+            elif dig(value, "failed") is True:
+                yield Failed(text_or_none(value.get("error")))
         for entry in objects(dig(result, "_meta", "quota", "model_usage")):
             if model := text_or_none(entry.get("model")):
                 yield UsedTokens(model)
+
+    def diagnose(self, words: str, code: int | None, data: Any) -> Diagnosis:
+        """Why a turn failed, from its error answer or from the words of a `Failed`."""
+        return diagnose(words, code)

@@ -6,7 +6,17 @@ from typing import Any
 
 from acp_session.dialects import clouds
 from acp_session.dialects.base import Dialect, Product, Situation
-from acp_session.dialects.signs import AnsweredBy, EffortChanged, InDoubt, RanOn, Sign, UsedTokens
+from acp_session.dialects.reasons import Diagnosis, diagnose
+from acp_session.dialects.signs import (
+    AnsweredBy,
+    EffortChanged,
+    InDoubt,
+    RanOn,
+    Retrying,
+    Sign,
+    UsedTokens,
+    Warned,
+)
 from acp_session.protocol.base import Json, dig, text_or_none
 from acp_session.protocol.updates import Update
 from acp_session.values.kinds import Kind
@@ -87,7 +97,10 @@ class ClaudeCode(Dialect):
         return {
             "claudeCode": {
                 "options": {"settings": settings, "includeHookEvents": True},
-                "emitRawSDKMessages": [{"type": "system", "subtype": "hook_response"}],
+                "emitRawSDKMessages": [
+                    {"type": "system", "subtype": subtype}
+                    for subtype in ("hook_response", "api_retry")
+                ],
             }
         }
 
@@ -112,7 +125,13 @@ class ClaudeCode(Dialect):
     def read_notification(self, method: str, params: Any) -> Iterable[Sign]:
         if method != "_claude/sdkMessage":
             return
-        printed = text_or_none(dig(params, "message", "stdout")) or ""
+        message = dig(params, "message")
+        if dig(message, "subtype") == "api_retry":
+            # With no status, it did not reach the provider at all.
+            found = diagnose("", message.get("error_status") or 503)
+            delay = message.get("retry_delay_ms")
+            yield Retrying(found._replace(retry_after=delay / 1000 if type(delay) is int else None))
+        printed = text_or_none(dig(message, "stdout")) or ""
         if printed.startswith(_EFFORT_MARK):
             yield RanOn("effort", printed.removeprefix(_EFFORT_MARK).strip() or "none")
 
@@ -124,6 +143,14 @@ class ClaudeCode(Dialect):
         elif dig(update.meta, "claudeCode", "toolName") == "Skill":
             # A skill can carry an effort, and the user's settings can switch our hook off.
             yield InDoubt("effort")
+        elif task := dig(update.meta, "claudeCode", "toolResponse", "backgroundTaskId"):
+            yield Warned(f"A command was left in the background ({task}). Closing stops it.")
+
+    def diagnose(self, words: str, code: int | None, data: Any) -> Diagnosis:
+        found = diagnose(words)
+        if found.reason == "unknown" and dig(data, "errorKind") == "server_error":
+            return found._replace(reason="overloaded")
+        return found
 
 
 DIALECT = ClaudeCode

@@ -4,17 +4,21 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from typing import Any
 
 from acp_session.dialects import clouds
 from acp_session.dialects.base import Dialect, Situation
-from acp_session.dialects.signs import Failed, InDoubt, RanOn, Sign
+from acp_session.dialects.reasons import Diagnosis, diagnose
+from acp_session.dialects.signs import Failed, InDoubt, RanOn, Retrying, Sign, Warned
 from acp_session.protocol.base import Json, dig, text_or_none
+from acp_session.protocol.tools import ToolCall
 from acp_session.protocol.updates import AgentThoughtChunk, Notice, Update
 from acp_session.values.kinds import Kind
 
 _REROUTE_NOTICE = re.compile(r"from \S+ to (\S+)")
 _REROUTE_THOUGHT = re.compile(r"Model rerouted from \S+ to (\S+) \(")
 _REVIEW_MODEL = re.compile(r"""^\s*review_model\s*=\s*["'](.+?)["']""", re.MULTILINE)
+_SPENT_QUOTA = -32003
 _WHOLE_ID = re.compile(r"gpt-[a-z0-9.-]+")
 
 
@@ -70,6 +74,16 @@ class Codex(Dialect):
             yield RanOn("model", found[1])
         elif dig(update.meta, "codex", "threadStatus", "type") == "systemError":
             yield Failed()
+        elif dig(error := dig(update.meta, "codex", "error"), "willRetry"):
+            yield Retrying(diagnose(json.dumps(error)))
+        elif type(update) is ToolCall and update.tool_call_id.startswith("mcp_startup."):
+            server = update.tool_call_id.split(".")[1]
+            if update.status == "failed":
+                yield Warned(f'MCP server "{server}" failed to start.')
+
+    def diagnose(self, words: str, code: int | None, data: Any) -> Diagnosis:
+        found = diagnose(words)
+        return found._replace(reason="quota") if code == _SPENT_QUOTA else found
 
 
 def _config(situation: Situation) -> Json:

@@ -6,11 +6,23 @@ from typing import Any
 
 from acp_session.dialects import clouds
 from acp_session.dialects.base import Dialect, Product, Situation
-from acp_session.dialects.signs import AnsweredBy, Delegated, InDoubt, Sign, UsedTokens
+from acp_session.dialects.reasons import Diagnosis, diagnose
+from acp_session.dialects.signs import (
+    AnsweredBy,
+    Delegated,
+    Failed,
+    InDoubt,
+    Recovered,
+    Retrying,
+    Sign,
+    UsedTokens,
+    Voided,
+)
 from acp_session.protocol import requests
+from acp_session.protocol.base import dig
 from acp_session.protocol.requests import Call
 from acp_session.protocol.tools import ToolCall
-from acp_session.protocol.updates import Update
+from acp_session.protocol.updates import AgentThoughtChunk, Update, UsageUpdate
 from acp_session.values.kinds import Kind
 
 _ABOUT_MODEL = re.compile(r"^- Model: (\S+)", re.MULTILINE)
@@ -66,6 +78,18 @@ class Gemini(Dialect):
     def read_update(self, update: Update) -> Iterable[Sign]:
         if type(update) is ToolCall and update.tool_call_id.startswith("invoke_agent"):
             yield Delegated(update.tool_call_id, unseen=("model",))
+        elif dig(update.meta, "reset") is True:
+            yield Voided()
+            # If its last try is cut too, it ends the turn as usual, on half an answer.
+            yield Failed("its retries ran out.")
+        elif type(update) is UsageUpdate or type(update) is ToolCall:
+            yield Recovered()
+        elif type(update) is AgentThoughtChunk and update.text.startswith("[Retry "):
+            reason, retry_after = diagnose(update.text)
+            if "NO_FINISH_REASON" in update.text:
+                reason = "overloaded"
+            # It does not retry a quota that is spent, though the provider's words are the same.
+            yield Retrying(Diagnosis("rate_limited" if reason == "quota" else reason, retry_after))
 
     def read_result(self, result: Any) -> Iterable[Sign]:
         for sign in super().read_result(result):

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from acp_session.dialects.reasons import Diagnosis
+
 
 class UsedTokens(NamedTuple):
     """This model used tokens, perhaps only for a side request such as a title."""
@@ -52,7 +54,29 @@ class Delegated(NamedTuple):
 
 
 class Failed(NamedTuple):
-    """The turn has failed, whatever its stop reason. Its text says why."""
+    """The turn has failed, whatever its stop reason. Without `words`, its last message says why."""
+
+    words: str | None = None
+
+
+class Recovered(NamedTuple):
+    """The turn has not failed after all."""
+
+
+class Retrying(NamedTuple):
+    """The agent is trying its provider again."""
+
+    diagnosis: Diagnosis
+
+
+class Voided(NamedTuple):
+    """The agent takes back the message that it was in the middle of."""
+
+
+class Warned(NamedTuple):
+    """Something that the caller should know, and that is no work of the turn's."""
+
+    text: str
 
 
 Sign = (
@@ -65,4 +89,8 @@ Sign = (
     | Disturbed
     | Delegated
     | Failed
+    | Recovered
+    | Retrying
+    | Voided
+    | Warned
 )

@@ -38,6 +38,9 @@ class OpenToolCalls:
         known |= stated(request.tool_call)
         return request.model_copy(update={"tool_call": ToolFields.model_validate(known)})
 
+    def any_open(self) -> bool:
+        return bool(self._of_this_turn)
+
     def left_open(self) -> tuple[ToolSummary, ...]:
         return tuple(summary(call) for call in self._of_this_turn.values())
 

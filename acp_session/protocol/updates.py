@@ -7,6 +7,7 @@ from acp_session.protocol.content import ContentBlock, TextBlock
 from acp_session.protocol.tools import ToolCall, ToolCallUpdate
 
 UPDATE_METHOD = "session/update"
+WARNING_SEVERITIES = ("warning", "error")
 
 
 class _Chunk(Wire):

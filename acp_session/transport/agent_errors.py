@@ -17,7 +17,7 @@ from acp_session.errors import (
 )
 from acp_session.protocol.answers import RESOURCE_NOT_FOUND, SIGN_IN_REQUIRED, Greeting
 from acp_session.protocol.base import dig
-from acp_session.protocol.requests import LOAD_METHOD, RESUME_METHOD
+from acp_session.protocol.requests import LOAD_METHOD, PROMPT_METHOD, RESUME_METHOD
 from acp_session.transport.link import Link
 from acp_session.values.secrets import Secrets
 
@@ -78,7 +78,8 @@ class AgentErrors:
             words += f" {data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)}"
         words = words[:LONGEST_QUOTE]
         fields = {"code": code, "words": words, "data": data}
-        if code == SIGN_IN_REQUIRED:
+        diagnosis = self._dialect.diagnose(words, code, data)
+        if code == SIGN_IN_REQUIRED or (step == PROMPT_METHOD and diagnosis.reason == "sign_in"):
             return self.needs_sign_in(step, f"needs sign-in for {step}: {words}", **fields)
         lost = "|".join(filter(None, (_NO_SUCH_SESSION, self._dialect.lost_session)))
         if step in (RESUME_METHOD, LOAD_METHOD) and (

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import AwareDatetime, field_validator
 
 from acp_session.values.base import Value
+from acp_session.values.reply import FailureReason
 
 RECORD_FORMAT = 2
 NOT_REPORTED = "runtime default (not reported by the agent)"
@@ -67,6 +68,7 @@ class TurnRecord(Value):
     answered_by: tuple[str, ...] = ()
     subagents: tuple[Subagent, ...] = ()
     stop_reason: str | None = None
+    failure: FailureReason | None = None
 
 
 class SessionRecord(Value):

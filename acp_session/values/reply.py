@@ -4,6 +4,20 @@ from typing import Literal
 
 from acp_session.values.base import Value
 
+FailureReason = Literal[
+    "rate_limited",
+    "overloaded",
+    "quota",
+    "context_overflow",
+    "rejected",
+    "blocked",
+    "empty",
+    "drifted",
+    "timed_out",
+    "agent_lost",
+    "unknown",
+]
+
 
 class Usage(Value):
     """A turn's tokens, as far as the agent reported them."""
@@ -36,7 +50,7 @@ class Reply(Value):
 
     `stop_reason` is the agent's, and `None` in a failed turn that it never ended. When it is
     `cancelled`, `cancelled_by` says whether that was our own cancel, the agent's reaction to a
-    refused permission, or the agent alone.
+    refused permission, or the agent alone. `warnings` is what else a caller should know of it.
     """
 
     text: str
@@ -46,3 +60,4 @@ class Reply(Value):
     cost: Cost | None = None
     refused_permissions: tuple[ToolSummary, ...] = ()
     open_tool_calls: tuple[ToolSummary, ...] = ()
+    warnings: tuple[str, ...] = ()

@@ -63,14 +63,15 @@ class Timeouts(Value):
     """Seconds, or `None` for no limit.
 
     `startup` bounds each of initializing, signing in and opening the session; `request` any other
-    request, and a store's call; `idle` the silence in a turn while no tool runs and no permission
-    is open; `turn` a whole turn; `shutdown` each wait for an agent to stop. `settle` is the wait
-    for text that trails a turn's result, and `None` there means the kind's own.
+    request, and a store's call; `idle` the silence in a turn, and `tool` that while a tool call is
+    open; `turn` a whole turn; `shutdown` each wait for an agent to stop. `settle` is the wait for
+    text that trails a turn's result, and `None` there means the kind's own.
     """
 
     startup: Seconds | None = 60
     request: Seconds | None = 30
     idle: Seconds | None = 600
+    tool: Seconds | None = 3600
     turn: Seconds | None = None
     settle: Seconds | None = None
     shutdown: Seconds | None = 5

@@ -286,7 +286,13 @@ async def test_a_prompt_may_be_blocks_that_the_agent_supports(scripted):
 
 @pytest.mark.parametrize(
     ("first", "second", "text"),
-    [("a", "ab", "b"), ("a", "ba", "b"), ("a", "a", "a"), ("0", "01", "01"), ("01", "012", "012")],
+    [
+        ("a", "ab", "b"),
+        ("a", "ba", "b"),
+        ("a", "a", "a"),
+        ("0", "01", "0\n\n1"),
+        ("01", "012", "0\n\n1\n\n2"),
+    ],
 )
 async def test_late_text_is_told_by_its_message_id_unless_ids_are_reused(
     scripted, first, second, text
