@@ -675,6 +675,24 @@ class Delegates(Scripted):
         super().turn()
 
 
+class Plays(Scripted):
+    """Its turn is a list of steps, each a method's name with its arguments and keywords."""
+
+    steps = []
+
+    def turn(self):
+        for name, *arguments in self.steps:
+            keywords = arguments.pop() if arguments and isinstance(arguments[-1], dict) else {}
+            getattr(self, name)(*arguments, **keywords)
+
+    def call(self, method, **params):
+        self.write(self.line(id="r1", method=method, params=params))
+        self.until()
+
+    def authenticate(self):
+        self.answer({})
+
+
 # Under strain
 
 
