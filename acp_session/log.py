@@ -8,16 +8,20 @@ from typing import Any
 _standard = logging.getLogger("acp_session")
 
 
-def debug(event: str, **fields: object) -> None:
-    _emit(logging.DEBUG, event, fields)
+class Log:
+    """Adds the same fields to each event, such as a record's id for a server to join on."""
 
+    def __init__(self, **fields: object) -> None:
+        self._fields = fields
 
-def info(event: str, **fields: object) -> None:
-    _emit(logging.INFO, event, fields)
+    def debug(self, event: str, **fields: object) -> None:
+        _emit(logging.DEBUG, event, self._fields | fields)
 
+    def info(self, event: str, **fields: object) -> None:
+        _emit(logging.INFO, event, self._fields | fields)
 
-def warning(event: str, **fields: object) -> None:
-    _emit(logging.WARNING, event, fields)
+    def warning(self, event: str, **fields: object) -> None:
+        _emit(logging.WARNING, event, self._fields | fields)
 
 
 def _emit(level: int, event: str, fields: dict[str, object]) -> None:

@@ -16,7 +16,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-pytest.register_assert_rewrite("tests.support.stores")
+pytest.register_assert_rewrite("tests.support.stores", "tests.store.conversations")
 
 
 @pytest.fixture(params=["asyncio", "trio"])

@@ -9,7 +9,7 @@ import anyio, logging, sys
 from acp_session import log
 if sys.argv[1:]:
     logging.basicConfig(level="INFO")
-log.warning("store_failed", error="\\x1b[2J")
+log.Log().warning("store_failed", error="\\x1b[2J")
 """
 
 

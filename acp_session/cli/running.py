@@ -16,13 +16,14 @@ from acp_session.cli.views import show_ending, show_record
 from acp_session.client.concurrency import bare_task_group
 from acp_session.client.opening import open_session
 from acp_session.client.permissions import Policy, allow_all, allow_kinds
-from acp_session.client.request import Keywords, look_up
+from acp_session.client.request import Keywords
 from acp_session.client.session import Session
 from acp_session.errors import ConfigurationError
 from acp_session.negotiation.runtimes import name_of
 from acp_session.protocol.reply_text import MessageId, blank_line_after
 from acp_session.protocol.tools import ToolCall
 from acp_session.protocol.updates import WARNING_SEVERITIES, AgentMessageChunk, Notice
+from acp_session.store.lineage import record_to_resume
 from acp_session.values.record import SessionRecord
 from acp_session.values.reply import Reply
 
@@ -87,7 +88,7 @@ async def _session(
     file = setup.config_file(given)
     async with setup.store(given) as store, AsyncExitStack() as stack:
         if given.get("resume") is not None:
-            keywords["resume"] = record = await look_up(given["resume"], store, None)
+            keywords["resume"] = record = await record_to_resume(given["resume"], store, None)
             name = _runtime_of(record, given) if name is None else name
         runtime = setup.runtime(name, given, file)
         keywords |= {
@@ -98,6 +99,7 @@ async def _session(
             "cwd": given["cwd"],
             "transcript": given["transcript"],
             "store": store,
+            "labels": setup.labels(given),
             "timeouts": setup.timeouts(given),
         }
         with activity(name_of(runtime)) as (keywords["on_step"], _):

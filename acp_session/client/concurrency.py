@@ -1,7 +1,7 @@
 """What we need of tasks and time beyond what anyio gives."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from math import inf
 from threading import get_ident
 
@@ -33,6 +33,17 @@ async def bare_task_group(tasks: TaskGroup | None = None) -> AsyncIterator[TaskG
     else:
         return
     raise lone
+
+
+@contextmanager
+def if_interrupted(callback: Callable[[], object]) -> Iterator[None]:
+    """Calls back if the block is left by a cancellation or Ctrl-C, and not by an error."""
+    try:
+        yield
+    except BaseException as error:
+        if not isinstance(error, Exception):
+            callback()
+        raise
 
 
 class Signal:

@@ -5,7 +5,6 @@ from typing import Any, TypeVar
 
 import anyio
 
-import acp_session.log as log
 from acp_session.client.router import Router
 from acp_session.dialects import dialect_for
 from acp_session.errors import (
@@ -43,8 +42,9 @@ class Connection:
     ) -> None:
         self.pid = link.pid
         self.errors = errors
-        self.router = Router(errors.agent)
-        self.rpc = JsonRpc(link, self.router, errors, recorder)
+        self.router = Router(plan.log)
+        self.rpc = JsonRpc(link, self.router, errors, recorder, plan.log)
+        self.log = plan.log
         self.tasks = anyio.create_task_group()
         self.greeting = Greeting()
         self.dialect = dialect_for(plan.kind, None)
@@ -107,4 +107,4 @@ class Connection:
         await self.rpc.call(
             requests.authenticate(method), lambda _: None, timeouts.startup, "startup"
         )
-        log.info("signed_in", agent=self.errors.agent, method=method)
+        self.log.info("signed_in", method=method)

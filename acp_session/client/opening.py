@@ -5,15 +5,27 @@ from contextlib import asynccontextmanager, suppress
 from typing import Unpack
 
 from acp_session.client.agent import Agent
-from acp_session.client.request import AgentKeywords, Keywords, prepare, refuse_unknown, shared
+from acp_session.client.concurrency import bare_task_group
+from acp_session.client.record_keeper import RecordKeeper
+from acp_session.client.request import (
+    AgentKeywords,
+    Keywords,
+    SessionRequest,
+    prepare,
+    refuse_unknown,
+    shared,
+)
 from acp_session.client.running_agent import RunningAgent, running
 from acp_session.client.session import Session
 from acp_session.client.session_state import SessionState
+from acp_session.client.settings import SessionSettings
 from acp_session.errors import AgentError, NegotiationError, SignInRequiredError
 from acp_session.negotiation.runtimes import configuration_of
 from acp_session.negotiation.steps import undoing
 from acp_session.negotiation.wanted import Pin
 from acp_session.protocol import requests
+from acp_session.protocol.answers import Greeting
+from acp_session.store.save_queue import SaveQueue
 from acp_session.values.offers import Offers
 from acp_session.values.roles import Exact
 from acp_session.values.runtime import Runtime
@@ -63,14 +75,28 @@ async def started(
     refuse_unknown(keywords, Keywords)
     config = configuration_of(runtime)
     request = await prepare(config, keywords)
-    session, in_its_directory = None, keywords | {"cwd": request.cwd}
+    agent = session = None
     try:
+        in_its_directory = keywords | {"cwd": request.cwd}
         async with running(config, in_its_directory, request) as agent:
             yield (session := await agent.open_session(request)), agent
     except AgentError as error:
         if session is None:
             error.name_request(request.wanted.describe())
+        if agent is None:
+            await _save_failed_launch(request, error)
         raise
+
+
+async def _save_failed_launch(request: SessionRequest, error: AgentError) -> None:
+    """The agent never got as far as a session, which would have saved its own record."""
+    if (store := request.keywords.get("store")) is not None:
+        async with bare_task_group() as tasks:
+            saves = SaveQueue(store, tasks, request.timeouts.request, request.log)
+            settings = SessionSettings(request.wanted, request.log, lambda _: None)
+            keeper = RecordKeeper(request, Greeting(), settings, saves)
+            keeper.note_failed_start(error.kind)
+            keeper.note_close()
 
 
 async def read_offers(

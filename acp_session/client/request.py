@@ -1,6 +1,7 @@
 """What a session is asked to be: the keywords, and the checks on them that need no process."""
 
 import os
+from base64 import b32encode
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,10 +14,12 @@ from acp_session.client.permissions import Policy
 from acp_session.client.updates import OnUpdate
 from acp_session.dialects.base import Dialect, Situation
 from acp_session.errors import ConfigurationError, explain
+from acp_session.log import Log
 from acp_session.negotiation.resolving import resolve
 from acp_session.negotiation.resuming import check_unchanged
 from acp_session.negotiation.wanted import Wanted
-from acp_session.store.base import Store, guarded
+from acp_session.store.base import Store
+from acp_session.store.lineage import record_to_resume
 from acp_session.transport.own_settings import read_own_settings
 from acp_session.transport.recorder import Location
 from acp_session.values.context import McpServer, SystemPrompt
@@ -69,8 +72,10 @@ class Keywords(SessionKeywords, AgentKeywords, total=False):
 
 
 class SessionRequest(NamedTuple):
-    """A session that has been asked for and checked."""
+    """A session that has been asked for and checked. `id` is its record's."""
 
+    id: str
+    log: Log
     wanted: Wanted
     resume: SessionRecord | None
     cwd: str
@@ -80,6 +85,10 @@ class SessionRequest(NamedTuple):
     labels: dict[str, str]
     timeouts: Timeouts
     keywords: SessionKeywords
+
+    @property
+    def conversation(self) -> str:
+        return self.resume.conversation if self.resume else self.id
 
     @property
     def fails_on_drift(self) -> bool:
@@ -134,9 +143,9 @@ async def prepare(config: RuntimeConfig, given: SessionKeywords) -> SessionReque
             either = '" or "'.join(allowed)
             raise ConfigurationError(f'{keyword} is "{either}", not {chosen!r}.')
     timeouts = given.get("timeouts") or DEFAULT_TIMEOUTS
-    resume = given.get("resume")
-    if isinstance(resume, str):
-        resume = await look_up(resume, given.get("store"), timeouts.request)
+    resume = None
+    if (earlier := given.get("resume")) is not None:
+        resume = await record_to_resume(earlier, given.get("store"), timeouts.request)
     wanted = resolve(
         config,
         model=given.get("model"),
@@ -158,7 +167,11 @@ async def prepare(config: RuntimeConfig, given: SessionKeywords) -> SessionReque
     directories = given.get("additional_directories") or ()
     if isinstance(directories, str | os.PathLike):
         raise ConfigurationError("additional_directories is a list of paths, not one path.")
+    # 80 random bits in 16 characters: enough for any store, and it fits a table's column.
+    id = b32encode(os.urandom(10)).decode().lower()
     return SessionRequest(
+        id=id,
+        log=Log(record=id, labels=labels, agent=wanted.agent),
         wanted=wanted,
         resume=resume,
         cwd=cwd,
@@ -169,15 +182,6 @@ async def prepare(config: RuntimeConfig, given: SessionKeywords) -> SessionReque
         timeouts=timeouts,
         keywords=given,
     )
-
-
-async def look_up(id: str, store: Store | None, timeout: float | None) -> SessionRecord:
-    if store is None:
-        raise ConfigurationError(f"Resuming by id ({id}) needs a store. Pass one, or the record.")
-    record = await guarded(store.find_record(id), timeout)
-    if record is None:
-        raise ConfigurationError(f"The store has no session {id}.")
-    return record
 
 
 def _server(server: McpServer | Mapping[str, Any]) -> McpServer:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-import acp_session.log as log
 from acp_session.errors import explain
+from acp_session.log import Log
 from acp_session.protocol import permissions
 from acp_session.protocol.base import session_id_in
 from acp_session.protocol.permissions import PermissionRequest
@@ -27,8 +27,8 @@ _MOST_CLOSED_IDS = 10_000
 class Router:
     """Knows the open sessions by id, and has a table of the requests that we serve."""
 
-    def __init__(self, agent: str) -> None:
-        self._agent = agent
+    def __init__(self, log: Log) -> None:
+        self._log = log
         self._inboxes: dict[str, Inbox] = {}
         self._parents: dict[str, Inbox] = {}
         self._closed_ids: dict[str, None] = {}
@@ -42,6 +42,9 @@ class Router:
 
     def knows(self, session_id: str) -> bool:
         return session_id in self._inboxes or session_id in self._parents
+
+    def serves(self, session_id: str, inbox: "Inbox") -> bool:
+        return self._inboxes.get(session_id) is inbox
 
     @contextmanager
     def expecting_a_session(self) -> Iterator[None]:
@@ -65,7 +68,7 @@ class Router:
 
     def detach(self, session_id: str, inbox: "Inbox") -> None:
         self._behind.discard(inbox)
-        if self._inboxes.get(session_id) is inbox:
+        if self.serves(session_id, inbox):
             del self._inboxes[session_id]
             children = [id for id, parent in self._parents.items() if parent is inbox]
             for id in (session_id, *children):
@@ -86,7 +89,7 @@ class Router:
         elif self._opening and session_id not in self._closed_ids:
             self._keep_early(session_id, updates, size)
         else:
-            log.debug("update_for_unknown_session", agent=self._agent)
+            self._log.debug("update_for_unknown_session")
         if inbox and inbox.session.behind:
             self._behind.add(inbox)
 

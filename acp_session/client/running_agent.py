@@ -5,13 +5,13 @@ from contextlib import asynccontextmanager
 
 import anyio
 
-import acp_session.log as log
-from acp_session.client.concurrency import bare_task_group
+from acp_session.client.concurrency import bare_task_group, if_interrupted
 from acp_session.client.connection import Connection
 from acp_session.client.request import DEFAULT_TIMEOUTS, AgentKeywords, SessionRequest, directory
 from acp_session.client.session_state import SessionState
 from acp_session.dialects import dialect_for
 from acp_session.errors import SessionStateError
+from acp_session.log import Log
 from acp_session.negotiation.runtimes import command_of, kind_of, name_of
 from acp_session.transport.environment import agent_environment
 from acp_session.transport.launch import Plan, launch
@@ -47,10 +47,12 @@ class RunningAgent:
     async def open_session(self, request: SessionRequest) -> SessionState:
         session = self.new_session(request)
         try:
-            await session.open()
+            with if_interrupted(session.hurry):
+                await session.open()
         except BaseException:
             session.begin_closing()
-            await session.closed.wait()
+            with if_interrupted(session.hurry):
+                await session.closed.wait()
             raise
         return session
 
@@ -115,7 +117,7 @@ class RunningAgent:
         was_told = connection.can_close_sessions or not connection.rpc.alive
         eof_grace = min(EXIT_ON_EOF, EXIT_ON_EOF if shutdown is None else shutdown)
         await self._link.stop(eof_grace=0 if was_told else eof_grace, timeout=shutdown)
-        log.info("agent_stopped", agent=connection.errors.agent, exit_status=self._link.exit_status)
+        connection.log.info("agent_stopped", exit_status=self._link.exit_status)
 
 
 def _plan(config: RuntimeConfig, cwd: str, only_session: SessionRequest | None) -> Plan:
@@ -125,7 +127,9 @@ def _plan(config: RuntimeConfig, cwd: str, only_session: SessionRequest | None) 
     if only_session and command:
         dialect = dialect_for(kind, None)
         environment |= dialect.variables(only_session.situation(dialect, environment))
-    return Plan(config, kind, name_of(config), command, cwd, environment)
+    name = name_of(config)
+    log = only_session.log if only_session else Log(agent=name)
+    return Plan(config, kind, name, command, cwd, environment, log)
 
 
 @asynccontextmanager

@@ -7,7 +7,7 @@ from typing import Self
 
 from pydantic import ValidationError
 
-from acp_session.client.concurrency import require_thread
+from acp_session.client.concurrency import if_interrupted, require_thread
 from acp_session.client.running_agent import RunningAgent
 from acp_session.client.session_state import SessionState
 from acp_session.client.turn import Turn, running_turn
@@ -38,6 +38,8 @@ class Session:
         return self
 
     async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if error and not isinstance(error, Exception):
+            self._state.hurry()
         await self._close(quietly=error is not None)
 
     @property
@@ -106,7 +108,8 @@ class Session:
         if state.callback and state.callback.is_caller:
             return
         if not state.closed.is_set():
-            await state.closed.wait()
+            with if_interrupted(state.hurry):
+                await state.closed.wait()
         if agent:
             await agent.stop()
         if not quietly:

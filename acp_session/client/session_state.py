@@ -13,7 +13,6 @@ from typing import Any
 
 import anyio
 
-import acp_session.log as log
 from acp_session.client.connection import Connection
 from acp_session.client.inbox import Inbox
 from acp_session.client.negotiator import Negotiator
@@ -30,6 +29,8 @@ from acp_session.protocol import requests
 from acp_session.protocol.answers import read_session_id
 from acp_session.protocol.options import read_report
 from acp_session.protocol.reply_text import MessageId
+from acp_session.store.open_conversations import OPEN_CONVERSATIONS
+from acp_session.store.save_queue import SaveQueue
 from acp_session.values.kinds import DEFAULT_SETTLE
 from acp_session.values.record import SessionRecord
 
@@ -66,14 +67,16 @@ class SessionState:
         on_closed: Callable[["SessionState"], object],
     ) -> None:
         given, kind, timeouts = request.keywords, request.wanted.kind, request.timeouts
-        self.id = ""
         self.phase = Phase.OPENING
         self.connection = connection
         self.timeouts = timeouts
         self.closed = anyio.Event()
-        self.settings = SessionSettings(request.wanted, self._drifted)
+        self.settings = SessionSettings(request.wanted, request.log, self._drifted)
         self.negotiator = Negotiator(connection, self.settings, timeouts)
-        self.keeper = RecordKeeper(request, connection.greeting, self.settings)
+        saves = None
+        if (store := given.get("store")) is not None:
+            saves = SaveQueue(store, connection.tasks, timeouts.request, request.log)
+        self.keeper = RecordKeeper(request, connection.greeting, self.settings, saves)
         self.callback: UpdateCallback | None = None
         if (on_update := given.get("on_update")) is not None:
             self.callback = UpdateCallback(on_update, UpdateQueue(connection.rpc.resume), self.fail)
@@ -82,6 +85,7 @@ class SessionState:
         self.request = request
         self._on_closed = on_closed
         self.inbox = Inbox(self)
+        self._claimed: str | None = None
         # The turn that the agent is in, which may outlast its caller.
         self.turn: TurnState | None = None
         self._turn_from_on_update: TurnState | None = None
@@ -91,8 +95,12 @@ class SessionState:
         # What went wrong between turns, for the next prompt or the close to raise.
         self._failure: Exception | None = None
 
+    @property
+    def id(self) -> str:
+        return self.keeper.session_id
+
     def record(self) -> SessionRecord:
-        return self.keeper.record(self.id)
+        return self.keeper.record()
 
     def situation(self) -> Situation:
         held = self.settings.held() if self.settings.negotiated else None
@@ -127,17 +135,22 @@ class SessionState:
     # Opening
 
     async def open(self) -> None:
+        OPEN_CONVERSATIONS.claim(self.request.conversation)
+        self._claimed = self.request.conversation
         if self.callback:
             self.connection.tasks.start_soon(self.callback.run)
         with self._explaining(self.settings.wanted):
-            await self.attach()
-            await self.negotiator.start(self.id)
-        await self.keeper.save(self.id)
-        if self.keeper.failure:
-            raise self.keeper.failure
+            try:
+                await self.attach()
+                await self.negotiator.start(self.id)
+            except (NegotiationError, AgentError) as error:
+                reason = error.reason if isinstance(error, NegotiationError) else error.kind
+                self.keeper.note_failed_start(reason)
+                raise
+        await self._save()
         self._move(Phase.IDLE)
         current = {name: self.settings.state.current(name) for name in ("model", "effort", "mode")}
-        log.info("session_opened", session=self.id, agent=self.connection.errors.agent, **current)
+        self.request.log.info("session_opened", session=self.id, **current)
 
     async def attach(self) -> None:
         """Has the agent open or resume the conversation."""
@@ -153,7 +166,6 @@ class SessionState:
         if connection.router.knows(session_id := request.resume.session_id):
             raise SessionStateError(f"Session {session_id} is already open on this agent.")
         call = requests.reopen_session(call, session_id, connection.greeting.features)
-        self.id = session_id
         connection.router.attach(session_id, self.inbox)
         await connection.open(call, self.read_options, self.timeouts)
         if call.method == requests.LOAD_METHOD:
@@ -174,7 +186,7 @@ class SessionState:
         session_id = read_session_id(result)
         if self.phase is Phase.OPENING:
             self.connection.router.attach(session_id, self.inbox)
-            self.id = session_id
+            self.keeper.note_session(session_id)
             self.read_options(result)
         elif self.connection.can_close_sessions:
             # The agent opened it after we had stopped waiting, and would keep it for good.
@@ -214,8 +226,14 @@ class SessionState:
             except AcpSessionError:
                 with suppress(AcpSessionError):
                     await self.restore("configure", undo_drift=True)
+                    self.keeper.save()
                 raise
-        await self.keeper.save(self.id)
+        await self._save()
+
+    async def _save(self) -> None:
+        self.keeper.save()
+        if self.keeper.saves and (failure := await self.keeper.saves.wait()):
+            raise failure
 
     async def send(self, turn: TurnState) -> None:
         """Sends a turn's prompt on checked settings, unless it is cancelled first."""
@@ -256,12 +274,31 @@ class SessionState:
         outcome.finish(self.inbox.tools.left_open(), self.inbox.take_warnings())
         self._last_message_ids = outcome.text.ids()
         problem = outcome.problem()
-        self.keeper.note_turn(
+        subagents = self.inbox.subagents.listed()
+        # No agent counts its sub-agents' tokens, and some count only the turn's last request.
+        is_partial = subagents or (
+            outcome.has_acted and self.connection.dialect.counts_last_request
+        )
+        noted = self.keeper.note_turn(
+            outcome.cost,
             started_at=turn.started_at,
             answered_by=tuple(outcome.answered_by),
-            subagents=self.inbox.subagents.listed(),
+            subagents=subagents,
+            usage=None if is_partial else outcome.usage,
             stop_reason=outcome.stop_reason,
             failure=problem.reason if isinstance(problem, TurnFailure) else problem and "unknown",
+        )
+        self.request.log.info(
+            "turn_ended",
+            session=self.id,
+            turn=noted.number,
+            duration=(noted.ended_at - noted.started_at).total_seconds(),
+            model=noted.model.effective,
+            effort=noted.effort.effective,
+            tokens=noted.usage and noted.usage.total_tokens,
+            stop_reason=noted.stop_reason,
+            failed=bool(problem),
+            reason=noted.failure,
         )
         if turn.command:
             self.negotiator.doubt_pins()
@@ -321,12 +358,18 @@ class SessionState:
         if self.turn:
             self.turn.cancel()
         self.inbox.owed.close()
-        if self.turn or self.callback or self.keeper.store or self.connection.can_close_sessions:
+        if self.turn or self.callback or self.keeper.saves or self.connection.can_close_sessions:
             self.connection.tasks.start_soon(self._close)
             # Last, so that if Ctrl-C cuts this short, the agent's shutdown begins it again.
             self._move(Phase.CLOSING)
         else:
+            self.keeper.note_close()
             self.release()
+
+    def hurry(self) -> None:
+        """Keeps the closing from waiting for the store, since its caller was cancelled."""
+        if self.keeper.saves:
+            self.keeper.saves.hurry()
 
     def release(self) -> None:
         """Ends the closing, or stands in for it if the agent's tasks have crashed."""
@@ -334,8 +377,10 @@ class SessionState:
             self._move(Phase.CLOSING)
             self._leave_the_agent()
             self._move(Phase.CLOSED)
+            if self._claimed:
+                OPEN_CONVERSATIONS.release(self._claimed)
             self._on_closed(self)
-            log.info("session_closed", session=self.id)
+            self.request.log.info("session_closed", session=self.id)
         self.closed.set()
 
     async def _close(self) -> None:
@@ -344,7 +389,7 @@ class SessionState:
             with anyio.move_on_after(shutdown):
                 if turn := self.turn:
                     await turn.wait_until(lambda: turn.stage is not Stage.CANCELLING)
-                if self.id and connection.can_close_sessions:
+                if connection.router.serves(self.id, self.inbox) and connection.can_close_sessions:
                     call = requests.close_session(self.id)
                     with suppress(AgentError):
                         await connection.rpc.call(call, lambda _: None, None, "shutdown")
@@ -355,9 +400,9 @@ class SessionState:
                 if missed := self.callback.stop():
                     what = f"on_update never got the last {missed:,} updates"
                     self.fail(SessionStateError(f"{what}: Timeouts.shutdown ran out at the close."))
-            await self.keeper.save(self.id, touch=False)
-            if self.keeper.failure:
-                self.fail(self.keeper.failure)
+            self.keeper.note_close()
+            if self.keeper.saves and (failure := await self.keeper.saves.wait()):
+                self.fail(failure)
         finally:
             self.release()
 

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from enum import IntEnum, auto
 
-import acp_session.log as log
 from acp_session.client.concurrency import Signal
 from acp_session.dialects.base import Dialect
+from acp_session.log import Log
 from acp_session.negotiation.learning import Sightings
 from acp_session.negotiation.products import OPEN_CHOICES, is_another_model
 from acp_session.negotiation.state import State
@@ -32,13 +32,14 @@ class _Proof(IntEnum):
 class SessionSettings:
     """`steps` is what was passed for `wanted`, and `state` what the agent has said since."""
 
-    def __init__(self, wanted: Wanted, on_drift: Callable[[str], None]) -> None:
+    def __init__(self, wanted: Wanted, log: Log, on_drift: Callable[[str], None]) -> None:
         self.wanted = wanted
         self.steps: dict[str, Step] = {}
         self.state = State({})
         self.changes: list[Change] = []
         self.sightings = Sightings()
         self.changed = Signal()
+        self._log = log
         self._on_drift = on_drift
         # Who is changing things now. Until the first negotiation passes, nothing is a change.
         self._cause: Cause | None = None
@@ -194,12 +195,12 @@ class SessionSettings:
             for name, was in before.items():
                 if (now := self._effective(name)) != was:
                     self._prove(name, _Proof.SEEN)
-                    self._log(name, was, now, self._cause if overrides is None else "reroute")
+                    self._note(name, was, now, self._cause if overrides is None else "reroute")
             if drift := self.drift():
                 self._on_drift(drift)
         self.changed.fire()
 
-    def _log(self, setting: str, before: str | None, after: str | None, cause: Cause) -> None:
+    def _note(self, setting: str, before: str | None, after: str | None, cause: Cause) -> None:
         change = {"setting": setting, "before": before, "after": after, "cause": cause}
         self.changes.append(Change.model_validate({"at": datetime.now(UTC), **change}))
-        log.info("setting_changed", agent=self.wanted.agent, **change)
+        self._log.info("setting_changed", **change)

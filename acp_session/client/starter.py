@@ -8,10 +8,11 @@ from typing import Any, Self, Unpack
 import anyio
 from anyio.abc import TaskGroup
 
-from acp_session.client.concurrency import bare_task_group, require_thread
+from acp_session.client.concurrency import bare_task_group, if_interrupted, require_thread
 from acp_session.client.opening import started
 from acp_session.client.request import Keywords
 from acp_session.client.session import Session
+from acp_session.client.session_state import SessionState
 from acp_session.errors import ConfigurationError, SessionStateError
 from acp_session.store.base import Store
 from acp_session.values.runtime import Runtime, Timeouts
@@ -25,6 +26,7 @@ class _Start:
         self.settled = anyio.Event()
         self.session: Session | None = None
         self.failure: Exception | None = None
+        self.state: SessionState | None = None
 
     async def own(
         self, slot: AbstractAsyncContextManager[Any], runtime: Runtime, keywords: Keywords
@@ -32,7 +34,7 @@ class _Start:
         try:
             with self.scope:
                 async with slot, started(runtime, keywords) as (state, agent):
-                    self.session = Session(state, agent)
+                    self.session, self.state = Session(state, agent), state
                     self.settled.set()
                     await state.closed.wait()
         except Exception as error:
@@ -93,14 +95,24 @@ class Starter:
 
     @asynccontextmanager
     async def _running(self) -> AsyncIterator[None]:
+        def hurry() -> None:
+            for start in self._starts:
+                if start.state:
+                    start.state.hurry()
+
         async with bare_task_group() as self._tasks:
             try:
-                yield
+                with if_interrupted(hurry):
+                    yield
             finally:
                 self._tasks = None
                 left = list(self._starts)
                 for start in left:
                     start.scope.cancel()
+            with if_interrupted(hurry):
+                for start in left:
+                    if start.state:
+                        await start.state.closed.wait()
         for start in left:
             if start.session:
                 await start.session.aclose()

@@ -8,7 +8,6 @@ from typing import Self
 
 import anyio
 
-import acp_session.log as log
 from acp_session.client.concurrency import require_thread
 from acp_session.client.session_state import SessionState
 from acp_session.client.turn_outcome import TurnFailure
@@ -76,16 +75,14 @@ class Turn:
         with anyio.CancelScope(deadline=listen_until) as listening:
             if session.callback:
                 await session.callback.caught_up()
-        await session.keeper.save(session.id)
+        if session.keeper.saves and listen_until != -inf:
+            await session.keeper.saves.wait_briefly()
 
         reply, problem = state.outcome.reply(), state.outcome.problem()
         if not problem and listening.cancelled_caught:
             problem = TurnFailure(
                 "on_update was still busy when Timeouts.turn ran out.", "timed_out"
             )
-        log.info(
-            "turn_ended", session=session.id, stop_reason=reply.stop_reason, failed=bool(problem)
-        )
         if problem:
             session.forget_repeat_of(problem)
             raise self._error_for(problem, reply) if isinstance(problem, TurnFailure) else problem
@@ -122,7 +119,7 @@ async def running_turn(session: SessionState, state: TurnState) -> AsyncIterator
     try:
         yield turn
     except BaseException:
-        # The caller's exception waits for no `on_update`, and nothing may hide it.
+        # The caller's exception waits for no `on_update` and no store, and nothing may hide it.
         with suppress(Exception):
             await turn._leave(listen_until=-inf)
         raise

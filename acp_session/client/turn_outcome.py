@@ -15,7 +15,7 @@ from acp_session.errors import (
 from acp_session.protocol.answers import Ending
 from acp_session.protocol.reply_text import MessageId, ReplyText
 from acp_session.transport.agent_errors import LONGEST_QUOTE, AgentErrors
-from acp_session.values.reply import Cost, FailureReason, Reply, ToolSummary
+from acp_session.values.reply import Cost, FailureReason, Reply, ToolSummary, Usage
 
 
 class TurnFailure(Exception):
@@ -46,20 +46,20 @@ class TurnOutcome:
         self._dialect = dialect
         self._errors = errors
         self._is_command = is_command
-        self._has_acted = False
+        self.has_acted = False
         self._ending: Ending | None = None
         self._failure: Exception | None = None
         self._marked: Failed | None = None
         # The agent's last retry, and how long the text was then. Progress ends it.
         self._retry: tuple[Diagnosis, int] | None = None
-        self._cost: Cost | None = None
+        self.cost: Cost | None = None
         self._refused: list[ToolSummary] = []
         self._left_open: tuple[ToolSummary, ...] = ()
         self._warnings: tuple[str, ...] = ()
 
     @property
     def has_done_anything(self) -> bool:
-        return self._has_acted or self.text.has_other_content or bool(self.text.whole().strip())
+        return self.has_acted or self.text.has_other_content or bool(self.text.whole().strip())
 
     @property
     def has_failed(self) -> bool:
@@ -71,12 +71,16 @@ class TurnOutcome:
             return "cancelled"
         return self._ending.stop_reason if self._ending else None
 
+    @property
+    def usage(self) -> Usage | None:
+        return self._ending.usage if self._ending else None
+
     def start(self, earlier_ids: list[MessageId]) -> None:
         self.text, self.error = ReplyText(earlier_ids), None
 
     def note_action(self) -> None:
         """A tool call, a plan, or a request to us."""
-        self._has_acted, self._retry = True, None
+        self.has_acted, self._retry = True, None
 
     def note_thought(self) -> None:
         self._retry = None
@@ -88,7 +92,7 @@ class TurnOutcome:
         self._refused.append(tool)
 
     def note_cost(self, cost: Cost) -> None:
-        self._cost = cost
+        self.cost = cost
 
     def note_model(self, model: str) -> None:
         self.answered_by[model] = None
@@ -139,8 +143,8 @@ class TurnOutcome:
             text=self.text.whole(),
             stop_reason=self.stop_reason,
             cancelled_by=cancelled_by,
-            usage=self._ending.usage if self._ending else None,
-            cost=self._cost,
+            usage=self.usage,
+            cost=self.cost,
             refused_permissions=tuple(self._refused),
             open_tool_calls=self._left_open,
             warnings=self._warnings,

@@ -91,7 +91,7 @@ class UpdateCallback:
 
     async def run(self) -> None:
         with self._running:
-            while batch := await self.queue.take():
+            while (batch := await self.queue.take()) and not self._running.cancel_called:
                 self._taken += len(batch)
                 self._batch = iter(batch)
                 _delivering.set(self._batch)

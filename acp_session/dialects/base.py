@@ -43,6 +43,8 @@ class Dialect:
     """Looked for in the home, and in the session's directory and above. They are only read."""
     meta_keys: ClassVar[tuple[str, ...]] = ()
     """The keys of `opening_meta`, which a replay does not compare."""
+    counts_last_request: ClassVar[bool] = False
+    """Whether a prompt's usage leaves out the requests before a tool call."""
     set_before_command: ClassVar[str | None] = None
     """An option that must be set to its own value for a slash command to run on the pins."""
 

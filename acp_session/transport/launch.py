@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import acp_session.log as log
 from acp_session.errors import CommandNotFoundError, ConfigurationError
+from acp_session.log import Log
 from acp_session.transport.agent_errors import AgentErrors
 from acp_session.transport.link import Link
 from acp_session.transport.memory import MemoryLink
@@ -32,10 +32,11 @@ class Plan(NamedTuple):
     command: Sequence[str]
     cwd: str
     environment: dict[str, str]
+    log: Log
 
 
 def launch(plan: Plan, transcript: Location | None) -> Launched:
-    config, kind, name, _, _, environment = plan
+    config, kind, name, _, _, environment, log = plan
     for variable in kind.refused_variables if kind else ():
         if environment.get(variable):
             raise ConfigurationError(
@@ -55,13 +56,13 @@ def launch(plan: Plan, transcript: Location | None) -> Launched:
         if recorder:
             recorder.discard()
         raise
-    log.info("agent_started", agent=name, pid=link.pid)
+    log.info("agent_started", pid=link.pid)
     return Launched(link, AgentErrors(name, link, secrets), recorder)
 
 
 def _spawn(plan: Plan) -> Process:
     require_posix()
-    _, kind, name, (program, *arguments), cwd, environment = plan
+    _, kind, name, (program, *arguments), cwd, environment, _ = plan
     why = "not found"
     try:
         if path := find_command(program, environment):

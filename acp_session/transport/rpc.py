@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import anyio
 from pydantic_core import PydanticSerializationError, to_json
 
-import acp_session.log as log
 from acp_session.errors import AgentError, ConfigurationError
+from acp_session.log import Log
 from acp_session.protocol import streaming
 from acp_session.protocol.base import Json, Line, dig
 from acp_session.protocol.requests import Call
@@ -70,8 +70,9 @@ class JsonRpc:
     """Sends messages, matches answers to requests, and gives the rest to its handler."""
 
     def __init__(
-        self, link: Link, handler: Handler, errors: AgentErrors, recorder: Recorder | None
+        self, link: Link, handler: Handler, errors: AgentErrors, recorder: Recorder | None, log: Log
     ) -> None:
+        self._log = log
         self._handler = handler
         self._errors = errors
         self._link = link
@@ -247,4 +248,4 @@ class JsonRpc:
 
     def _skip(self, line: Line) -> None:
         if text := self._errors.secrets.mask(line.decode(errors="replace")).strip():
-            log.debug("line_skipped", agent=self._errors.agent, line=text[:_NOISE_LOGGED])
+            self._log.debug("line_skipped", line=text[:_NOISE_LOGGED])

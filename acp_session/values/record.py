@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import AwareDatetime, field_validator
 
 from acp_session.values.base import Value
-from acp_session.values.reply import FailureReason
+from acp_session.values.reply import Cost, FailureReason, Usage
 
 RECORD_FORMAT = 2
 NOT_REPORTED = "runtime default (not reported by the agent)"
@@ -56,7 +56,8 @@ class Subagent(Value):
 class TurnRecord(Value):
     """One turn, without its prompt or its reply's text. `number` counts from 1, through resumes.
 
-    `answered_by` holds the models that the agent named as answering.
+    `answered_by` holds the models that the agent named as answering. `usage` and `cost` are this
+    turn's own, and `None` where the agent's figure is known to be partial.
     """
 
     number: int
@@ -67,6 +68,8 @@ class TurnRecord(Value):
     mode: Setting
     answered_by: tuple[str, ...] = ()
     subagents: tuple[Subagent, ...] = ()
+    usage: Usage | None = None
+    cost: Cost | None = None
     stop_reason: str | None = None
     failure: FailureReason | None = None
 
@@ -78,8 +81,12 @@ class SessionRecord(Value):
     id: str
     session_id: str
     resumed_from: str | None = None
+    conversation_id: str | None = None
+    times_resumed: int = 0
     created_at: AwareDatetime
     updated_at: AwareDatetime
+    closed_at: AwareDatetime | None = None
+    failure: str | None = None
     configuration: str | None = None
     kind: str | None = None
     role: str | None = None
@@ -95,7 +102,14 @@ class SessionRecord(Value):
     system_prompt_digest: str | None = None
     changes: tuple[Change, ...] = ()
     usage_models: tuple[str, ...] = ()
+    turn_count: int = 0
+    total_cost: Cost | None = None
     last_turn: TurnRecord | None = None
+
+    @property
+    def conversation(self) -> str:
+        """`conversation_id`, or for a record of format 1 the earliest id that it knows."""
+        return self.conversation_id or self.resumed_from or self.id
 
     @field_validator("format_version")
     @classmethod

@@ -31,7 +31,7 @@ class Usage(Value):
 
 
 class Cost(Value):
-    """What the session has cost so far, by the agent's account."""
+    """An amount of money, by the agent's account."""
 
     amount: float
     currency: str
@@ -51,6 +51,7 @@ class Reply(Value):
     `stop_reason` is the agent's, and `None` in a failed turn that it never ended. When it is
     `cancelled`, `cancelled_by` says whether that was our own cancel, the agent's reaction to a
     refused permission, or the agent alone. `warnings` is what else a caller should know of it.
+    `cost` is the conversation's so far.
     """
 
     text: str

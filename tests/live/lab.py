@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import tempfile
 from contextlib import contextmanager
@@ -96,7 +97,7 @@ class Lab:
         folders = {self.cwd: "/project", self.home: "/home/user", INSTALLED: "/agents"}
         for path, stand_in in (folders | {self.cwd.parent: "/scratch"}).items():
             line = line.replace(str(path), stand_in)
-        entry = json.loads(line)
+        entry = json.loads(re.sub(r"/tmp/claude-\d+/[\w-]+", "/scratch", line))
         update = entry.get("message", {}).get("params", {}).get("update", {})
         if "availableCommands" in update:
             update["availableCommands"] = [

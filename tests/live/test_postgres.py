@@ -1,9 +1,15 @@
+import os
+import signal
 import uuid
 
+import anyio
 import pytest
 
 from acp_session import PostgresStore, StoreError
+from acp_session.store import postgres as postgres_store
 from tests.live import postgres
+from tests.store.conversations import Conversations
+from tests.support.scenarios import RELEASED
 from tests.support.stores import OurStoreContract, record
 
 pytestmark = [pytest.mark.live, pytest.mark.anyio]
@@ -35,14 +41,20 @@ def place(server):
     return f"{server}/{name}"
 
 
-class TestPostgres(OurStoreContract):
+@pytest.fixture
+def released_place(place):
+    execute(place, (RELEASED / "store.postgres.sql").read_text())
+    return place
+
+
+class TestPostgres(OurStoreContract, Conversations):
     pass
 
 
 async def test_a_newer_store_is_refused_and_left_untouched(place):
     async with PostgresStore(place) as store:
         await store.list_records()
-    execute(place, "UPDATE acp_session_format SET version = 2")
+    execute(place, "UPDATE acp_session_format SET version = 3")
     with pytest.raises(StoreError, match="newer release"):
         await PostgresStore(place).save_record(record("r"))
     assert execute(place, "SELECT count(*) FROM acp_session_records") == [(0,)]
@@ -70,3 +82,24 @@ async def test_an_unreachable_server_is_our_error_without_the_password(url):
     with pytest.raises(StoreError) as failure:
         await PostgresStore(url.format(postgres.free_port())).list_records()
     assert "s3cret" not in str(failure.value)
+
+
+async def test_a_frozen_connection_is_dropped_and_holds_up_no_other_call(place, monkeypatch):
+    monkeypatch.setattr(postgres_store, "ANSWER_WAIT", 2)
+    async with PostgresStore(place) as store:
+        [(backend,)] = await store._database.run(lambda sql: sql("SELECT pg_backend_pid()"))
+        os.kill(backend, signal.SIGSTOP)
+        try:
+            async with anyio.create_task_group() as tasks:
+                for id in "abc":
+                    tasks.start_soon(store.save_record, record(id))
+            assert len(await store.list_records()) == 3
+        finally:
+            os.kill(backend, signal.SIGCONT)
+
+
+async def test_no_setting_outlasts_its_transaction(place):
+    async with PostgresStore(place) as store:
+        await store.save_record(record("r"))
+        changed = "SELECT name FROM pg_settings WHERE source = 'session'"
+        assert await store._database.run(lambda sql: sql(changed)) == []

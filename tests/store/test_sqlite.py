@@ -1,3 +1,4 @@
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -5,6 +6,8 @@ import anyio
 import pytest
 
 from acp_session import SqliteStore, StoreError
+from tests.store.conversations import Conversations
+from tests.support.scenarios import RELEASED
 from tests.support.stores import OurStoreContract, record, sighting
 
 pytestmark = pytest.mark.anyio
@@ -15,7 +18,12 @@ def place(tmp_path):
     return tmp_path / "new folder" / "store?.sqlite"
 
 
-class TestSqlite(OurStoreContract):
+@pytest.fixture
+def released_place(tmp_path):
+    return shutil.copy(RELEASED / "store.sqlite", tmp_path)
+
+
+class TestSqlite(OurStoreContract, Conversations):
     pass
 
 
@@ -40,7 +48,7 @@ async def test_what_is_not_ours_to_read_is_refused_and_left_untouched(tmp_path, 
     else:
         async with SqliteStore(path) as store:
             await store.save_record(record("r"))
-        change(path, "UPDATE acp_session_format SET version = 2")
+        change(path, "UPDATE acp_session_format SET version = 3")
     before = path.read_bytes()
     with pytest.raises(StoreError, match=words):
         await SqliteStore(path).save_record(record("r"))
@@ -49,7 +57,7 @@ async def test_what_is_not_ours_to_read_is_refused_and_left_untouched(tmp_path, 
 
 async def test_waiting_for_a_lock_does_not_block_the_loop(place):
     async with SqliteStore(place) as store:
-        await store.list_records()
+        await store.save_record(record("r"))
         with closing(sqlite3.connect(place, isolation_level=None)) as other:
             other.execute("BEGIN IMMEDIATE")
             async with anyio.create_task_group() as tasks:
@@ -66,3 +74,10 @@ async def test_scopes_may_share_a_connection(place):
             None,
             "r",
         )
+
+
+async def test_reading_makes_no_file(place):
+    async with SqliteStore(place) as store:
+        assert (await store.list_records(), await store.find_record("r")) == ([], None)
+        assert (await store.offers("demo")).models == ()
+    assert not place.parent.exists()

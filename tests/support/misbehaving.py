@@ -685,6 +685,10 @@ class Plays(Scripted):
             keywords = arguments.pop() if arguments and isinstance(arguments[-1], dict) else {}
             getattr(self, name)(*arguments, **keywords)
 
+    def report_cost(self):
+        cost = {"amount": self.turns**2 / 10, "currency": "USD"}
+        self.update("usage_update", used=1, size=9, cost=cost)
+
     def call(self, method, **params):
         self.write(self.line(id="r1", method=method, params=params))
         self.until()

@@ -1,0 +1,70 @@
+"""Keeps one conversation from being open twice on a host, where one side's turns would be lost.
+
+Each open conversation locks one byte of an empty file. The kernel frees a dead process's locks at
+once, and a forked child does not inherit them.
+"""
+
+import os
+import threading
+from contextlib import suppress
+from hashlib import sha256
+
+from acp_session.errors import SessionStateError
+
+
+class _OpenConversations:
+    """A process has one, since closing any descriptor of the file would drop all its locks."""
+
+    def __init__(self) -> None:
+        self._start_afresh()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._start_afresh)
+
+    def claim(self, conversation: str) -> None:
+        with self._mutex:
+            if conversation in self._held or not self._lock(conversation, take=True):
+                self._close_if_unused()
+                raise SessionStateError(
+                    f"The conversation {conversation} is already open on this host. Close it first."
+                )
+            self._held.add(conversation)
+
+    def release(self, conversation: str) -> None:
+        with self._mutex:
+            self._held.discard(conversation)
+            if self._held:
+                self._lock(conversation, take=False)
+            self._close_if_unused()
+
+    def _start_afresh(self) -> None:
+        self._mutex = threading.Lock()
+        self._held: set[str] = set()
+        self._file: int | None = None
+
+    def _lock(self, conversation: str, *, take: bool) -> bool:
+        if os.name != "posix":
+            return True
+        import fcntl
+
+        action = fcntl.LOCK_EX | fcntl.LOCK_NB if take else fcntl.LOCK_UN
+        if self._file is None:
+            # Not TMPDIR, in which two processes may differ. Without a writable /tmp, the guard
+            # holds within this process only.
+            with suppress(OSError):
+                path = f"/tmp/acp-session-{os.getuid()}.lock"
+                self._file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        if self._file is not None:
+            byte = int.from_bytes(sha256(conversation.encode(errors="replace")).digest()[:7])
+            try:
+                fcntl.lockf(self._file, action, 1, byte)
+            except (BlockingIOError, PermissionError):
+                return False
+        return True
+
+    def _close_if_unused(self) -> None:
+        if self._file is not None and not self._held:
+            os.close(self._file)
+            self._file = None
+
+
+OPEN_CONVERSATIONS = _OpenConversations()
