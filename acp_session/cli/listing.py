@@ -4,9 +4,8 @@ from acp_session.cli import setup
 from acp_session.cli.exiting import print_json, print_record, run_and_exit
 from acp_session.cli.setup import Given
 from acp_session.cli.terminal import activity, say
-from acp_session.cli.views import show_offers, show_records
+from acp_session.cli.views import show_offers, show_records, show_turns
 from acp_session.client.opening import read_offers
-from acp_session.client.request import look_up
 from acp_session.errors import ConfigurationError
 from acp_session.negotiation.runtimes import name_of
 from acp_session.values.offers import Offers
@@ -30,23 +29,39 @@ def offers(given: Given) -> None:
 
 def sessions(given: Given) -> None:
     async def show_one() -> int:
+        if given["label"]:
+            raise ConfigurationError("Give an ID or --label, not both.")
         async with setup.store(given) as store:
-            record = await look_up(given["id"], store, None)
-        print_record(record, as_json=given["json"])
+            if (record := await store.find_record(given["id"])) is None:
+                raise ConfigurationError(f"The store has no session {given['id']}.")
+            turns = await store.list_turns(record.id)
+        _name_the_skipped(turns.skipped)
+        if given["json"]:
+            print_json(record=record, turns=turns)
+        else:
+            print_record(record, as_json=False)
+            show_turns(turns)
         return 0
 
     async def list_newest() -> int:
+        labels = setup.labels(given)
         async with setup.store(given) as store:
-            records = await store.list_records(given["limit"])
+            records = await store.list_records(given["limit"], labels=labels)
+        _name_the_skipped(records.skipped)
         if given["json"]:
             print_json(records=records)
         elif records:
             show_records(records)
         else:
-            say("No sessions are stored yet.")
+            say("No session has those labels." if labels else "No sessions are stored yet.")
         return 0
 
     run_and_exit(list_newest if given["id"] is None else show_one, as_json=given["json"])
+
+
+def _name_the_skipped(names: list[str]) -> None:
+    if names:
+        say(f"Skipped, as damaged or from a newer release: {', '.join(names)}.")
 
 
 async def _offers(given: Given) -> Offers:

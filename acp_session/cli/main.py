@@ -115,14 +115,15 @@ def offers(**given: Any) -> None:
     metavar="N",
     help="List the newest N (20).",
 )
+@click.option("--label", metavar="KEY=VALUE", multiple=True, help="List those with this label.")
 @store_options
 @json_option
 def sessions(**given: Any) -> None:
-    """List the stored records, newest first, or show the one with ID.
+    """List the stored records, newest first, or show the one with ID and its turns.
 
     \b
     Examples:
-      acp-session sessions -n 5
+      acp-session sessions -n 5 --label run=42
       acp-session sessions ID --json
     """
     from acp_session.cli import listing

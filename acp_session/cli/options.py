@@ -59,6 +59,7 @@ setting_options = _together(
     click.option(
         "-e", "--effort", shell_complete=_complete_setting, help="One that the model offers."
     ),
+    click.option("--label", metavar="KEY=VALUE", multiple=True, help="Keep this in the record."),
     click.option("--mode", help="The agent's mode, or full-access."),
     click.option(
         "--role",

@@ -74,6 +74,13 @@ def timeouts(given: Given) -> Timeouts:
         ) from None
 
 
+def labels(given: Given) -> dict[str, str]:
+    pairs = [label.partition("=") for label in given["label"]]
+    if not all(key and equals for key, equals, _ in pairs):
+        raise ConfigurationError("--label is like run=42.")
+    return {key: value for key, _, value in pairs}
+
+
 def _named(name: str, file: ConfigFile) -> RuntimeConfig:
     for spelling in (name, canonical(name)):
         if spelling in file.configurations:

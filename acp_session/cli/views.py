@@ -1,13 +1,16 @@
 """Records, offers and a turn's ending, as a person reads them."""
 
 import sys
+from collections.abc import Sequence
 from datetime import datetime
 from typing import TextIO
 
 from acp_session.cli.terminal import say, table, write
 from acp_session.values.offers import ModelOffer, Offers
-from acp_session.values.record import SessionRecord, Setting
+from acp_session.values.record import SessionRecord, Setting, TurnRecord
 from acp_session.values.reply import Reply, ToolSummary
+
+_COLUMNS = 80
 
 
 def show_record(record: SessionRecord, stream: TextIO) -> None:
@@ -16,6 +19,7 @@ def show_record(record: SessionRecord, stream: TextIO) -> None:
     rows = [_setting_row(name, getattr(record, name)) for name in ("model", "effort", "mode")]
     table(("", "requested", "passed", "effective", "source"), rows, stream)
     notes = {
+        "failed to start": record.failure,
         "role": record.role,
         "resumed from": record.resumed_from,
         "options": ", ".join(f"{id}={value}" for id, value in record.options.items()),
@@ -32,10 +36,28 @@ def show_record(record: SessionRecord, stream: TextIO) -> None:
 
 
 def show_records(records: list[SessionRecord]) -> None:
-    rows = [
-        (r.id, _time(r.created_at), _runtime(r), _brief(r.model), _brief(r.effort)) for r in records
-    ]
+    rows = [(r.id, _time(r.created_at), _runtime(r), *_ran(r)) for r in records]
     table(("id", "started", "runtime", "model", "effort"), rows, sys.stdout)
+
+
+def show_turns(turns: list[TurnRecord]) -> None:
+    """The columns are cut so that a row fits 80. `--json` has each value whole."""
+    rows = [
+        (
+            str(turn.number),
+            f"{turn.started_at.astimezone():%m-%d %H:%M}",
+            turn.model.effective or "unknown",
+            turn.effort.effective or "-",
+            _count(turn.usage.total_tokens) if turn.usage else "-",
+            f"{turn.cost.amount:.4f} {turn.cost.currency}" if turn.cost else "-",
+            turn.failure or turn.stop_reason or "-",
+        )
+        for turn in turns
+    ]
+    if rows:
+        write("\n", sys.stdout)
+        headings = ("#", "started", "model", "effort", "tokens", "cost", "ended")
+        table(headings, _cut_to_fit(headings, rows), sys.stdout)
 
 
 def show_offers(offers: Offers) -> None:
@@ -67,6 +89,27 @@ def _setting_row(name: str, setting: Setting) -> tuple[str, ...]:
     effective = f"{setting} (acknowledged)" if setting.evidence == "acknowledged" else str(setting)
     source = setting.source.replace("_", " ")
     return name, setting.requested or "-", setting.passed or "-", effective, source
+
+
+def _cut_to_fit(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> list[list[str]]:
+    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
+    while sum(widths) + 2 * (len(widths) - 1) > _COLUMNS:
+        widths[widths.index(max(widths))] -= 1
+    # The end of a model's id says more than its start.
+    return [
+        [c if len(c) <= n else f"..{c[2 - n :]}" for c, n in zip(row, widths, strict=True)]
+        for row in rows
+    ]
+
+
+def _count(tokens: int | None) -> str:
+    return "-" if tokens is None else f"{tokens:,}"
+
+
+def _ran(record: SessionRecord) -> tuple[str, str]:
+    if record.failure:
+        return f"failed: {record.failure}", "-"
+    return _brief(record.model), _brief(record.effort)
 
 
 def _brief(setting: Setting) -> str:

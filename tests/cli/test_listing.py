@@ -69,3 +69,25 @@ def test_help_has_examples_and_fits_80_columns(cli):
     for command in ([], ["run"], ["check"], ["offers"], ["sessions"], ["replay"]):
         text = cli(*command, "--help").stdout
         assert ("Examples:" in text, max(map(len, text.splitlines())) <= 80) == (True, True)
+
+
+def test_sessions_are_found_by_label_and_their_turns_fit_80_columns(cli, configure, scripted):
+    model = "a-vendor-with-a-long-name/" + "family-" * 8 + "large"
+    configure(scripted(efforts={model: ["high"]}))
+    ran = cli("run", "scripted", "one", "--label", "run=4=2", "--json")
+    id = json.loads(ran.stdout)["record"]["id"]
+    cli("run", "--resume", id, "two")
+    cli("check", "scripted", "-m", "nope", "--label", "run=7")
+    assert len(cli("sessions", "--label", "run=4=2").stdout.splitlines()) == 3
+    assert "failed: not_offered" in cli("sessions", "--label", "run=7").stdout
+    assert cli("sessions", "--label", "run").exit_code == 2
+    turns = cli("sessions", id).stdout.partition("\n\n")[2].splitlines()
+    assert [line.split()[0] for line in turns] == ["#", "1", "2"]
+    assert (max(map(len, turns)) <= 80, "large  high" in turns[1]) == (True, True)
+    assert len(json.loads(cli("sessions", id, "--json").stdout)["turns"]) == 2
+
+
+def test_a_command_that_only_reads_makes_no_file(cli, tmp_path):
+    for command in (["sessions"], ["sessions", "id"], ["offers", "codex"]):
+        cli(*command)
+    assert not (tmp_path / "data").exists()
