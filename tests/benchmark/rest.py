@@ -7,7 +7,6 @@ import os
 import subprocess
 import sys
 import tempfile
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -15,15 +14,16 @@ from time import perf_counter
 
 import anyio
 
-from acp_session import match
-from acp_session.testing import replay
+from acp_session import match, open_session
+from acp_session.store.schema import ADD_LABEL, label_keys
+from acp_session.testing import StandIn, replay
 from tests.benchmark import ours
 from tests.benchmark.report import shown
 from tests.live import postgres
-from tests.support.stores import open_store, record
+from tests.support.stores import open_store
 
 COMMAND = Path(sys.executable).with_name("acp-session")
-BATCH = 50_000
+BATCH = 5000
 
 
 def timed(work, rounds=5):
@@ -58,30 +58,72 @@ def matching(request, count):
     return timed(lambda: match(request, offered))
 
 
+async def a_saved_turn():
+    async with open_session(
+        StandIn({"m": ["low"]}).runtime(), model="m", labels={"a": "b"}
+    ) as session:
+        await session.prompt("ping")
+    return session.record
+
+
 async def storing(place, count):
-    """The median time of saving one record, finding one, and listing 20, among `count`."""
+    """Median times among `count` records, each of ten turns and two labels."""
+    filler = await a_saved_turn()
+    numbers = """WITH RECURSIVE n(i) AS (
+        SELECT CAST(? AS INTEGER) + 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?) INSERT INTO"""
+    tens = " UNION ALL ".join(f"SELECT {k} AS k" for k in range(1, 11))
+    fills = {
+        "acp_session_records SELECT 'default', 'r' || i, 's' || i, i, i, ?, 'r' || i, 0, 10, 0 "
+        "FROM n": filler.model_dump_json(),
+        "acp_session_turns SELECT 'default', 'r' || i, k, 'r' || i, ? "
+        f"FROM n, ({tens}) AS ten": filler.last_turn.model_dump_json(),
+    }
+
+    def fill(start, sql):
+        with sql.transaction():
+            for rows, text in fills.items():
+                sql(f"{numbers} {rows}", start, start + BATCH, text)
+            for n in range(start + 1, start + BATCH + 1):
+                keys = label_keys({"team": "all", "run": str(n)})
+                sql.for_each(ADD_LABEL, [("default", f"r{n}", key, n) for key in keys])
+
+    def with_turn(n):
+        turn = filler.last_turn.model_copy(update={"number": n + 2})
+        return filler.model_copy(update={"last_turn": turn})
+
     async with open_store(place) as store:
-        database, text = store._database, record("filler").model_dump_json()
-        await store.list_records()
-        fill = """WITH RECURSIVE n(i) AS (
-                SELECT CAST(? AS INTEGER) + 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)
-            INSERT INTO acp_session_records SELECT 'default', 'r' || i, 's' || i, i, i, ? FROM n
-            WHERE true ON CONFLICT DO NOTHING"""
         for start in range(0, count, BATCH):
-            await database.run(partial(database.execute, fill, start, start + BATCH, text))
-        medians = []
-        for work in (
-            lambda n: store.save_record(record(f"new-{n}-{datetime.now(UTC)}")),
-            lambda n: store.find_record(f"s{n * 997 + 1}"),
-            lambda _: store.list_records(),
-        ):
+            await store._database.run(partial(fill, start), writes=True)
+        await store._database.run(lambda sql: sql("ANALYZE"), writes=True)
+        medians, step = {}, count // 51
+        for name, work in {
+            "save a turn": lambda n: store.save_record(with_turn(n)),
+            "find a record": lambda n: store.find_record(f"s{n * step + 1}"),
+            "list 20 records": lambda _: store.list_records(),
+            "list a conversation": lambda n: store.list_turns(f"r{n * step + 1}"),
+            "find by a rare and a common label": lambda n: store.list_records(
+                labels={"team": "all", "run": str(n * step + 1)}
+            ),
+            "list 20 by a common label": lambda _: store.list_records(labels={"team": "all"}),
+        }.items():
             times = []
             for n in range(50):
                 start = perf_counter()
-                await work(n)
+                assert await work(n) != []
                 times.append(perf_counter() - start)
-            medians.append(median(times))
+            medians[name] = median(times)
         return medians
+
+
+async def long_session(place):
+    """The median of a session's first hundred turns, and of those up to its 10,000th."""
+    times = []
+    async with open_store(place) as store, open_session(ours.flood(), store=store) as session:
+        for _ in range(10_000):
+            start = perf_counter()
+            await session.prompt("chunks 1")
+            times.append(perf_counter() - start)
+    return median(times[:100]), median(times[-100:])
 
 
 def command(folder, *arguments, stdin=b""):
@@ -96,6 +138,13 @@ def command(folder, *arguments, stdin=b""):
             check=True,
         )
     )
+
+
+def stores(folder, server):
+    for name, place in (("SQLite", f"{folder}/db"), ("PostgreSQL", f"{server}/postgres")):
+        for work, time in anyio.run(storing, place, 100_000).items():
+            row(f"{name}, 1,000,000 turns in 100,000 records: {work}", time)
+        row(f"{name}: a session's first turns, and its 10,000th", *anyio.run(long_session, place))
 
 
 def main(folder, server):
@@ -115,10 +164,7 @@ def main(folder, server):
             matching(request, 1100),
             matching(request, 11_000),
         )
-    for name, place in (("SQLite", f"{folder}/db"), ("PostgreSQL", f"{server}/postgres")):
-        results = [anyio.run(storing, place, count) for count in (100_000, 1_000_000)]
-        for work, *times in zip(("save one", "find one", "list 20"), *results, strict=True):
-            row(f"{name}, 100,000 records: {work}", *times)
+    stores(folder, server)
     flood = ["--command", " ".join(ours.FLOOD)]
     row(
         "`run` of 20,000 chunks",
@@ -129,7 +175,7 @@ def main(folder, server):
         *(command(folder, "run", "demo", "-", stdin=b"x" * size) for size in (10**5, 10**6)),
     )
     row(
-        "`sessions`, of 1,000,000 records: 20",
+        "`sessions`, of 100,000 records: 20",
         *(command(folder, "sessions", "--store", f"{folder}/db", "-n", n) for n in ("20", "200")),
     )
     print(f"| `--help` | {shown(command(folder, '--help'))} | |")
