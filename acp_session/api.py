@@ -23,7 +23,7 @@ from acp_session.store.base import Store
 from acp_session.store.postgres import PostgresStore
 from acp_session.store.sqlite import SqliteStore
 from acp_session.values.choices import Choice, Choices, ModelChoice
-from acp_session.values.context import McpServer, SystemPrompt
+from acp_session.values.context import Extensions, McpServer, SystemPrompt
 from acp_session.values.kinds import Kind
 from acp_session.values.offers import EffortOffer, ModelOffer, Offers
 from acp_session.values.record import Change, SessionRecord, Setting, Subagent, TurnRecord
@@ -44,6 +44,7 @@ __all__ = [
     "EffortOffer",
     "Engine",
     "Exact",
+    "Extensions",
     "Kind",
     "Match",
     "McpServer",

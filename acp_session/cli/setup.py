@@ -45,7 +45,7 @@ def runtime(name: str | None, given: Given, file: ConfigFile) -> RuntimeConfig:
         raise ConfigurationError("Name a RUNTIME, or give --command.")
     config = RuntimeConfig() if name is None else _named(name, file)
     if given.get("auth"):
-        config = config.model_copy(update={"auth": given["auth"]})
+        config = config.replace(auth=given["auth"])
     if given.get("command") is None:
         return config
     try:
@@ -53,7 +53,7 @@ def runtime(name: str | None, given: Given, file: ConfigFile) -> RuntimeConfig:
     except ValueError as error:
         raise ConfigurationError(f"--command cannot be read: {error}.") from None
     # Without a name it teaches no configuration: another command may offer other models.
-    return config.model_copy(update={"command": tuple(command), "name": None})
+    return config.replace(command=command, name=None)
 
 
 def role(given: Given, file: ConfigFile) -> Role | None:

@@ -6,9 +6,10 @@ from threading import get_ident
 from typing import Unpack
 
 from acp_session.client.concurrency import require_thread
-from acp_session.client.request import SessionKeywords, prepare, refuse_unknown
+from acp_session.client.request import SessionKeywords, capabilities, prepare, refuse_unknown
 from acp_session.client.running_agent import RunningAgent
 from acp_session.client.session import Session
+from acp_session.errors import ConfigurationError
 from acp_session.values.runtime import RuntimeConfig
 
 
@@ -37,5 +38,16 @@ class Agent:
         require_thread(self._thread)
         refuse_unknown(keywords, SessionKeywords)
         request = await prepare(self._config, self._defaults | keywords)
+        if not _is_within(capabilities(keywords), self._running.connection.advertised):
+            raise ConfigurationError(
+                "Capabilities are advertised when the agent starts, so give on_question and "
+                "Extensions.capabilities to connect() too."
+            )
         async with Session(await self._running.open_session(request), None) as session:
             yield session
+
+
+def _is_within(part: object, whole: object) -> bool:
+    if isinstance(part, dict) and isinstance(whole, dict) and part != whole:
+        return all(key in whole and _is_within(item, whole[key]) for key, item in part.items())
+    return part == whole

@@ -16,6 +16,7 @@ from acp_session.protocol.answers import (
     Greeting,
     read_greeting,
 )
+from acp_session.protocol.base import Json
 from acp_session.protocol.requests import Call
 from acp_session.transport.agent_errors import AgentErrors
 from acp_session.transport.launch import Plan
@@ -46,10 +47,12 @@ class Connection:
         self.rpc = JsonRpc(link, self.router, errors, recorder, plan.log)
         self.log = plan.log
         self.tasks = anyio.create_task_group()
+        self.advertised: Json = {}
         self.greeting = Greeting()
         self.dialect = dialect_for(plan.kind, None)
         self.environment = {} if plan.config.in_process else plan.environment
-        self.sessions_opened = 0
+        # Counts the calls that may have reset any session's settings with no report.
+        self.disturbances = 0
         self._plan = plan
         self._on_step = on_step
 
@@ -74,9 +77,10 @@ class Connection:
             if need not in self.greeting.features:
                 raise self.errors.error(UnsupportedError, call.method, f"does not support {need}.")
 
-    async def initialize(self, timeouts: Timeouts) -> None:
+    async def initialize(self, capabilities: Json, timeouts: Timeouts) -> None:
+        self.advertised = capabilities
         self.announce("starting")
-        call = requests.initialize()
+        call = requests.initialize(capabilities)
         self.greeting = await self.rpc.call(call, read_greeting, timeouts.startup, "startup")
         self.dialect = dialect_for(self._plan.kind, self.greeting.name)
         self.errors.introduce(self.greeting, self.dialect)
@@ -87,7 +91,7 @@ class Connection:
         self.announce("opening the session")
 
         def count_and_read(result: Any) -> _Result:
-            self.sessions_opened += 1
+            self.disturbances += 1
             return read(result)
 
         try:
@@ -97,6 +101,15 @@ class Connection:
                 raise
         await self.sign_in(timeouts)
         return await self.rpc.call(call, count_and_read, timeouts.startup, "startup")
+
+    async def call_for_the_caller(self, call: Call, timeouts: Timeouts) -> Any:
+        def count_and_read(result: Any) -> Any:
+            self.disturbances += 1
+            return result
+
+        self.errors.secrets.learn_json(call.params)
+        self.disturbances += 1
+        return await self.rpc.call(call, count_and_read, timeouts.request, "request")
 
     async def sign_in(self, timeouts: Timeouts) -> None:
         method = self._plan.config.auth

@@ -3,8 +3,10 @@
 from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Any
 
-from acp_session.client.owed_answers import OwedAnswers
+from acp_session.client.handlers import handler_answer
+from acp_session.client.owed_answers import OwedAnswer, OwedAnswers
 from acp_session.client.permissions import Rule, permission_answer, refuse_all
+from acp_session.client.questions import question_answer
 from acp_session.client.subagents import Subagents
 from acp_session.client.turn_outcome import TurnFailure
 from acp_session.client.turn_state import Stage
@@ -13,6 +15,7 @@ from acp_session.dialects import signs
 from acp_session.protocol.open_tool_calls import OpenToolCalls, summary
 from acp_session.protocol.options import read_update_report
 from acp_session.protocol.permissions import PermissionRequest
+from acp_session.protocol.questions import QUESTION_METHOD, Question
 from acp_session.protocol.tools import ToolCall, ToolCallUpdate, stated
 from acp_session.protocol.updates import (
     WARNING_SEVERITIES,
@@ -24,6 +27,7 @@ from acp_session.protocol.updates import (
     Notice,
     Plan,
     RawUpdate,
+    SessionInfoUpdate,
     SubagentUpdate,
     Update,
     UsageUpdate,
@@ -38,6 +42,16 @@ if TYPE_CHECKING:
 
 MOST_WARNINGS = 100
 
+# While an agent replays a conversation, these still speak of the session as it is now.
+_OF_THE_PRESENT = (
+    AvailableCommandsUpdate,
+    ConfigOptionUpdate,
+    CurrentModeUpdate,
+    Notice,
+    SessionInfoUpdate,
+    UsageUpdate,
+)
+
 
 class Inbox:
     """The router calls it for the reader, so nothing here waits."""
@@ -50,22 +64,40 @@ class Inbox:
         self.owed = OwedAnswers(connection.tasks, session.fail)
         self.subagents = Subagents(session.settings, connection.dialect, on_drift)
         self.commands: Collection[str] = ()
+        self.history: list[Update] = []
+        self.replayed = 0
+        self._is_replaying = False
+        self._handlers = extensions.handlers if (extensions := given.get("extensions")) else {}
+        self._notified = OwedAnswers(connection.tasks, session.fail)
         self._dialect = connection.dialect
         self._policy = given.get("permissions") or refuse_all
         # Those that come between turns wait for the next reply.
         self._warnings: dict[str, None] = {}
+
+    def expect_history(self, is_expected: bool) -> None:
+        self._is_replaying = is_expected
+
+    def close(self) -> None:
+        self.owed.close()
+        self._notified.close()
 
     def start_turn(self) -> None:
         self.tools.start_turn()
         self.subagents.start_turn()
 
     def take_warnings(self) -> tuple[str, ...]:
+        if self.owed.any_of(QUESTION_METHOD):
+            self._warn(
+                "A question is still open. The agent may go on by itself once it is answered."
+            )
         warnings, self._warnings = self._warnings, {}
         return tuple(warnings)
 
     def receive(self, updates: list[Update], size: int) -> None:
         turn = self.session.turn
-        if turn and turn.stage is Stage.CHECKING:
+        if self._is_replaying:
+            updates = self._without_history(updates)
+        elif turn and turn.stage is Stage.CHECKING:
             # This text answers our own call, and is not the caller's.
             for update in updates:
                 if type(update) is AgentMessageChunk:
@@ -83,6 +115,8 @@ class Inbox:
 
     def receive_from_subagent(self, subagent_id: str, updates: list[Update], size: int) -> None:
         """Its tool calls are the session's own. Its text and its options are not."""
+        if self._is_replaying:
+            return
         tool_calls: list[Update] = []
         for update in updates:
             if type(update) is ToolCall or type(update) is ToolCallUpdate:
@@ -105,14 +139,30 @@ class Inbox:
                 session.turn.outcome.note_refusal(summary(stated(asked.tool_call)))
 
         owed = permission_answer(request, asked, self._policy, note_refusal)
-        if session.turn:
-            session.turn.note_request()
-        if not session.takes_requests:
-            owed.withdraw()
-        elif isinstance(self._policy, Rule):
-            owed.answer(owed.decide())
-        else:
-            self.owed.add(owed)
+        self._owe(owed, at_once=isinstance(self._policy, Rule))
+
+    def ask_question(self, request: Request) -> bool:
+        """This and the next two return whether the session has a function for it."""
+        if on_question := self.session.request.keywords.get("on_question"):
+            question, errors = (
+                Question.model_validate(request.params),
+                self.session.connection.errors,
+            )
+            self._owe(question_answer(request, question, on_question, errors.secrets))
+        return bool(on_question)
+
+    def handle_request(self, request: Request) -> bool:
+        if handler := self._handlers.get(request.method):
+            self._owe(handler_answer(request, handler))
+        return bool(handler)
+
+    def handle_notification(self, method: str, params: Any) -> bool:
+        if handler := self._handlers.get(method):
+            # It is run as a request's handler is, but has no answer, and no cancel withdraws it.
+            self._notified.add(
+                handler_answer(Request(None, method, params, lambda _: None), handler)
+            )
+        return bool(handler)
 
     def note_unserved(self, method: str) -> None:
         self._warn(f"The agent called {method}, which we do not serve, and was refused.")
@@ -153,6 +203,23 @@ class Inbox:
                     turn.outcome.note_retry(diagnosis)
                 case signs.Voided() if turn and turn.outcome.text.void_message():
                     self._warn("The agent took back some of the text that it had streamed.")
+
+    def _owe(self, owed: OwedAnswer, *, at_once: bool = False) -> None:
+        if self.session.turn:
+            self.session.turn.note_request()
+        if not self.session.takes_requests:
+            owed.withdraw()
+        elif at_once:
+            owed.answer(owed.decide())
+        else:
+            self.owed.add(owed)
+
+    def _without_history(self, updates: list[Update]) -> list[Update]:
+        earlier = [update for update in updates if not isinstance(update, _OF_THE_PRESENT)]
+        self.replayed += len(earlier)
+        if self.session.request.keywords.get("history"):
+            self.history += earlier
+        return [update for update in updates if isinstance(update, _OF_THE_PRESENT)]
 
     def _observe(self, update: Update) -> None:
         session = self.session

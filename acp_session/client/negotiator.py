@@ -39,7 +39,7 @@ class Negotiator:
         self._timeouts = timeouts
         # What must be set before the next prompt, to undo drift or an unfinished change.
         self._undo: Wanted | None = None
-        # How many sessions the agent had opened when the pins were sent. `None`: send them again.
+        # The agent's count of disturbances when the pins were sent. `None`: send them again.
         self._sent_after: int | None = None
 
     def doubt_pins(self) -> None:
@@ -77,7 +77,7 @@ class Negotiator:
         had_drifted = settings.drift()
         settings.start_turn()
         # A slash command or a neighbour's opening can reset them with no report.
-        in_doubt = self._sent_after != self._connection.sessions_opened
+        in_doubt = self._sent_after != self._connection.disturbances
         if self._undo is None and undo_drift and (had_drifted or in_doubt):
             self._undo = settings.held()
         if self._undo:
@@ -88,8 +88,8 @@ class Negotiator:
 
     async def confirm(self, session_id: str) -> None:
         """Where drift is accepted, sends what is reported, so that the report stays true."""
-        if self._sent_after != self._connection.sessions_opened:
-            self._sent_after, state = self._connection.sessions_opened, self._settings.state
+        if self._sent_after != self._connection.disturbances:
+            self._sent_after, state = self._connection.disturbances, self._settings.state
             now = ((name, state.current(name)) for name in self._settings.steps)
             with suppress(NegotiationError):
                 await self.set_our_own(session_id, [exact_pin(n, v) for n, v in now if v])
@@ -101,7 +101,7 @@ class Negotiator:
 
     async def negotiate(self, session_id: str, wanted: Wanted, steps: dict[str, Step]) -> None:
         """Sets each pin and checks it, adding to `steps` as it sends. Raises if any fails."""
-        self._sent_after = self._connection.sessions_opened
+        self._sent_after = self._connection.disturbances
         for pin in in_order(wanted):
             self._connection.announce(f"setting the {pin.setting}")
             if pin.setting == "effort":

@@ -32,8 +32,6 @@ from acp_session.values.runtime import Runtime
 
 OnProgress = Callable[[int, int], object]
 
-_NO_PINS: dict[str, object] = {"model": None, "effort": None, "mode": None, "options": {}}
-
 
 @asynccontextmanager
 async def open_session(runtime: Runtime, **keywords: Unpack[Keywords]) -> AsyncIterator[Session]:
@@ -44,7 +42,8 @@ async def open_session(runtime: Runtime, **keywords: Unpack[Keywords]) -> AsyncI
     - what to run: `model`, `effort`, `mode`, `options`, `role`, `inherited`, `resume`
     - holding to it: `on_drift`, `subagents`
     - with what: `cwd`, `system_prompt`, `mcp_servers`, `additional_directories`
-    - callbacks: `permissions`, `on_update`, `on_step`
+    - callbacks: `permissions`, `on_question`, `on_update`, `on_step`
+    - more: `history`, `extensions`
     - keeping: `store`, `labels`, `timeouts`, `transcript`
 
     Raises `ConfigurationError` before any process starts, `NegotiationError` if the agent does not
@@ -58,7 +57,8 @@ async def open_session(runtime: Runtime, **keywords: Unpack[Keywords]) -> AsyncI
 async def connect(runtime: Runtime, **keywords: Unpack[AgentKeywords]) -> AsyncIterator[Agent]:
     """Starts an agent for many sessions.
 
-    It takes `transcript` and `on_step`, and its sessions' defaults for `cwd`, `store`, `timeouts`.
+    It takes `transcript` and `on_step`, and its sessions' defaults for `cwd`, `store`, `timeouts`,
+    `on_question` and `extensions`.
     """
     refuse_unknown(keywords, AgentKeywords)
     config = configuration_of(runtime)
@@ -108,7 +108,7 @@ async def read_offers(
     If the agent wants sign-in but can list its options, only its current model's efforts are seen.
     """
     refuse_unknown(keywords, AgentKeywords)
-    config = configuration_of(runtime).model_copy(update=_NO_PINS)
+    config = configuration_of(runtime).replace(model=None, effort=None, mode=None, options={})
     request = await prepare(config, shared(keywords))
     async with running(config, keywords) as agent:
         state = agent.new_session(request)

@@ -43,9 +43,12 @@ class OwedAnswers:
     def __len__(self) -> int:
         return len(self._open)
 
+    def any_of(self, method: str) -> bool:
+        return any(owed.request.method == method for owed in self._open.values())
+
     def add(self, owed: OwedAnswer) -> None:
         if len(self._open) >= MOST_OPEN_REQUESTS:
-            raise LimitExceeded(f"had more than {MOST_OPEN_REQUESTS:,} permission requests open")
+            raise LimitExceeded(f"had more than {MOST_OPEN_REQUESTS:,} requests open")
         deciding = anyio.CancelScope()
         self._open[deciding] = owed
         self._unstarted.append(deciding)

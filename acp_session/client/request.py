@@ -5,12 +5,13 @@ from base64 import b32encode
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict, cast
 
 from pydantic import ValidationError
 
 from acp_session.client.connection import OnStep
 from acp_session.client.permissions import Policy
+from acp_session.client.questions import OnQuestion
 from acp_session.client.updates import OnUpdate
 from acp_session.dialects.base import Dialect, Situation
 from acp_session.errors import ConfigurationError, explain
@@ -18,11 +19,14 @@ from acp_session.log import Log
 from acp_session.negotiation.resolving import resolve
 from acp_session.negotiation.resuming import check_unchanged
 from acp_session.negotiation.wanted import Wanted
+from acp_session.protocol import requests
+from acp_session.protocol.base import Json, merged
+from acp_session.protocol.questions import QUESTION_CAPABILITY
 from acp_session.store.base import Store
 from acp_session.store.lineage import record_to_resume
 from acp_session.transport.own_settings import read_own_settings
 from acp_session.transport.recorder import Location
-from acp_session.values.context import McpServer, SystemPrompt
+from acp_session.values.context import Extensions, McpServer, SystemPrompt
 from acp_session.values.record import SessionRecord
 from acp_session.values.roles import Engine, Exact, Role, text_of
 from acp_session.values.runtime import RuntimeConfig, Timeouts
@@ -38,6 +42,8 @@ class SharedKeywords(TypedDict, total=False):
     cwd: Location | None
     store: Store | None
     timeouts: Timeouts | None
+    on_question: OnQuestion | None
+    extensions: Extensions | None
 
 
 class AgentKeywords(SharedKeywords, total=False):
@@ -57,6 +63,7 @@ class SessionKeywords(SharedKeywords, total=False):
     role: Role | None
     inherited: Engine | None
     resume: SessionRecord | str | None
+    history: bool
     on_drift: Literal["fail", "record"]
     subagents: Literal["record", "pinned"]
     system_prompt: str | SystemPrompt | None
@@ -122,7 +129,22 @@ def refuse_unknown(given: Mapping[str, object], known: type) -> None:
 
 
 def shared(given: SharedKeywords) -> SessionKeywords:
-    return {"cwd": given.get("cwd"), "store": given.get("store"), "timeouts": given.get("timeouts")}
+    names = SharedKeywords.__annotations__
+    return cast("SessionKeywords", {name: value for name, value in given.items() if name in names})
+
+
+def capabilities(given: SharedKeywords) -> Json:
+    """What the client advertises. Questions are among that only if someone will answer them."""
+    ours = requests.CAPABILITIES | (QUESTION_CAPABILITY if given.get("on_question") else {})
+    extensions = given.get("extensions")
+    return with_the_callers(extensions.capabilities, ours, "capabilities") if extensions else ours
+
+
+def with_the_callers(theirs: Json, ours: Json, field: str) -> Json:
+    try:
+        return dict(merged(theirs, ours, field))
+    except ValueError as error:
+        raise ConfigurationError(f"Extensions.{error}, since we add to it.") from None
 
 
 def directory(path: Location | None) -> str:
@@ -142,6 +164,8 @@ async def prepare(config: RuntimeConfig, given: SessionKeywords) -> SessionReque
         if (chosen := given.get(keyword, allowed[0])) not in allowed:
             either = '" or "'.join(allowed)
             raise ConfigurationError(f'{keyword} is "{either}", not {chosen!r}.')
+    if not isinstance(given.get("extensions"), Extensions | None):
+        raise ConfigurationError("extensions takes an Extensions(capabilities=, meta=, handlers=).")
     timeouts = given.get("timeouts") or DEFAULT_TIMEOUTS
     resume = None
     if (earlier := given.get("resume")) is not None:

@@ -8,8 +8,8 @@ from pydantic import ValidationError
 
 from acp_session.errors import explain
 from acp_session.log import Log
-from acp_session.protocol import permissions
-from acp_session.protocol.base import session_id_in
+from acp_session.protocol import permissions, questions
+from acp_session.protocol.base import dig, session_id_in
 from acp_session.protocol.permissions import PermissionRequest
 from acp_session.protocol.updates import Update
 from acp_session.transport.framing import LimitExceeded
@@ -33,11 +33,12 @@ class Router:
         self._parents: dict[str, Inbox] = {}
         self._closed_ids: dict[str, None] = {}
         self._behind: set[Inbox] = set()
-        self._opening = 0
+        self._opening: list[Inbox] = []
         self._early: list[tuple[str, list[Update], int]] = []
         self._early_count = self._early_size = 0
         self._requests: dict[str, Callable[[Request], None]] = {
             permissions.PERMISSION_METHOD: self._ask_permission,
+            questions.QUESTION_METHOD: self._ask_question,
         }
 
     def knows(self, session_id: str) -> bool:
@@ -47,13 +48,13 @@ class Router:
         return self._inboxes.get(session_id) is inbox
 
     @contextmanager
-    def expecting_a_session(self) -> Iterator[None]:
+    def expecting_a_session(self, inbox: "Inbox") -> Iterator[None]:
         """Meanwhile updates for unknown sessions are kept: they may precede the session's id."""
-        self._opening += 1
+        self._opening.append(inbox)
         try:
             yield
         finally:
-            self._opening -= 1
+            self._opening.remove(inbox)
             if not self._opening:
                 self._early, self._early_count, self._early_size = [], 0, 0
 
@@ -97,16 +98,15 @@ class Router:
         if method == permissions.WITHDRAWAL_METHOD:
             for inbox in self._inboxes.values():
                 inbox.owed.withdraw(permissions.withdrawn_id(params))
-        elif addressee := self._inboxes.get(session_id_in(params) or ""):
+            return
+        if addressee := self._inboxes.get(session_id_in(params) or ""):
             addressee.receive_notification(method, params)
+        for inbox in self._concerned(params):
+            if inbox.handle_notification(method, params):
+                return
 
     def on_request(self, request: Request) -> None:
-        if (serve := self._requests.get(request.method)) is None:
-            request.refuse(METHOD_NOT_FOUND, "Method not found")
-            named = self._inbox_for(session_id_in(request.params))
-            for inbox in [named] if named else self._inboxes.values():
-                inbox.note_unserved(request.method)
-            return
+        serve = self._requests.get(request.method, self._pass_to_a_handler)
         try:
             serve(request)
         except ValidationError as error:
@@ -122,6 +122,27 @@ class Router:
 
     def _inbox_for(self, session_id: str | None) -> "Inbox | None":
         return self._inboxes.get(session_id or "") or self._parents.get(session_id or "")
+
+    def _concerned(self, params: Any) -> list["Inbox"]:
+        """The session that a message names. One that names none may be for any."""
+        if (session_id := session_id_in(params)) is None:
+            return [*self._opening, *self._inboxes.values()]
+        if inbox := self._inbox_for(session_id):
+            return [inbox]
+        return [] if session_id in self._closed_ids else self._opening
+
+    def _pass_to_a_handler(self, request: Request) -> None:
+        concerned = self._concerned(request.params)
+        if not any(inbox.handle_request(request) for inbox in concerned):
+            request.refuse(METHOD_NOT_FOUND, "Method not found")
+            for inbox in concerned:
+                inbox.note_unserved(request.method)
+
+    def _ask_question(self, request: Request) -> None:
+        is_form = dig(request.params, "mode") in (None, "form")
+        asked = (inbox.ask_question(request) for inbox in self._concerned(request.params))
+        if not (is_form and any(asked)):
+            self._pass_to_a_handler(request)
 
     def _ask_permission(self, request: Request) -> None:
         asked = PermissionRequest.model_validate(request.params)

@@ -7,7 +7,13 @@ import anyio
 
 from acp_session.client.concurrency import bare_task_group, if_interrupted
 from acp_session.client.connection import Connection
-from acp_session.client.request import DEFAULT_TIMEOUTS, AgentKeywords, SessionRequest, directory
+from acp_session.client.request import (
+    DEFAULT_TIMEOUTS,
+    AgentKeywords,
+    SessionRequest,
+    capabilities,
+    directory,
+)
 from acp_session.client.session_state import SessionState
 from acp_session.dialects import dialect_for
 from acp_session.errors import SessionStateError
@@ -138,12 +144,13 @@ async def running(
 ) -> AsyncIterator[RunningAgent]:
     """Starts and initializes an agent. However the block is left, its process group is gone."""
     await anyio.lowlevel.checkpoint_if_cancelled()
+    advertised = capabilities(given)
     agent = RunningAgent(config, given, only_session)
     try:
         async with bare_task_group() as tasks:
             tasks.start_soon(agent.own)
             try:
-                await agent.connection.initialize(agent.timeouts)
+                await agent.connection.initialize(advertised, agent.timeouts)
                 yield agent
             finally:
                 agent.begin_stopping()

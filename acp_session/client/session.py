@@ -1,9 +1,10 @@
 """One conversation with an agent, on settings that have been checked."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from copy import deepcopy
 from threading import get_ident
-from typing import Self
+from typing import Any, Self
 
 from pydantic import ValidationError
 
@@ -15,7 +16,8 @@ from acp_session.client.turn_state import TurnState
 from acp_session.errors import ConfigurationError, explain
 from acp_session.negotiation.resolving import resolve_change
 from acp_session.protocol import requests
-from acp_session.protocol.requests import Prompt
+from acp_session.protocol.requests import Call, Prompt
+from acp_session.protocol.updates import Update
 from acp_session.values.offers import Offers
 from acp_session.values.record import SessionRecord
 from acp_session.values.reply import Reply
@@ -62,6 +64,16 @@ class Session:
         """The models that this session has seen, and the efforts of those that it has been on."""
         return self._state.settings.sightings.offers(self._state.settings.wanted)
 
+    @property
+    def capabilities(self) -> dict[str, Any]:
+        """What the agent advertised, as ACP's JSON."""
+        return deepcopy(self._state.connection.greeting.capabilities)
+
+    @property
+    def history(self) -> tuple[Update, ...]:
+        """The earlier conversation's updates, if it was resumed with `history=True`."""
+        return tuple(self._state.inbox.history)
+
     async def prompt(self, prompt: Prompt) -> Reply:
         """Runs a turn. It returns for every stop reason, and raises `TurnError` for a failure."""
         async with self._in_a_turn(prompt, streamed=False) as turn:
@@ -73,6 +85,19 @@ class Session:
         """Runs a turn whose updates the block reads. Leaving the block early cancels the turn."""
         async with self._in_a_turn(prompt, streamed=True) as turn:
             yield turn
+
+    async def steer(self, prompt: Prompt) -> None:
+        """Adds to the running turn. If none runs it raises `SessionStateError`, and starts none."""
+        await self._state.steer(self._turn, self._checked(prompt, requests.steer))
+
+    async def request(self, method: str, params: Mapping[str, Any] | None = None) -> Any:
+        """Makes a call that we do not wrap, and returns its result. The pins then go again."""
+        require_thread(self._thread)
+        if method in requests.OWNED_METHODS:
+            raise ConfigurationError(f"{method} is ours to send. Use the session's own methods.")
+        state, call = self._state, requests.Call(method, dict(params or {}))
+        state.check_usable(method)
+        return await state.connection.call_for_the_caller(call, state.timeouts)
 
     async def cancel(self) -> None:
         """Asks the agent to end the running turn, if there is one. It does not wait for that."""
@@ -117,19 +142,24 @@ class Session:
             if agent:
                 agent.raise_failure()
 
-    @asynccontextmanager
-    async def _in_a_turn(self, prompt: Prompt, *, streamed: bool) -> AsyncIterator[Turn]:
+    def _checked(self, prompt: Prompt, sent_as: Callable[[Call], Call] = lambda call: call) -> Call:
         require_thread(self._thread)
-        state = self._state
         try:
-            call = requests.prompt(self.id, prompt)
+            call = sent_as(requests.prompt(self.id, prompt))
         except ValidationError as error:
             raise ConfigurationError(f"The prompt is wrong: {explain(error)}.") from None
-        state.connection.require(call)
+        self._state.connection.require(call)
+        return call
+
+    @asynccontextmanager
+    async def _in_a_turn(self, prompt: Prompt, *, streamed: bool) -> AsyncIterator[Turn]:
+        state, call = self._state, self._checked(prompt)
         with state.busy(call.method):
             self._turn = TurnState(state, call, state.settle, streamed)
             try:
                 async with running_turn(state, self._turn) as turn:
                     yield turn
             finally:
+                # One that was never sent must still end, for whoever waits to steer it.
+                self._turn.cancel()
                 self._turn = None

@@ -17,7 +17,7 @@ from acp_session.client.connection import Connection
 from acp_session.client.inbox import Inbox
 from acp_session.client.negotiator import Negotiator
 from acp_session.client.record_keeper import RecordKeeper
-from acp_session.client.request import SessionRequest
+from acp_session.client.request import SessionRequest, with_the_callers
 from acp_session.client.settings import SessionSettings
 from acp_session.client.turn_outcome import TurnFailure
 from acp_session.client.turn_state import Stage, TurnState
@@ -26,7 +26,7 @@ from acp_session.dialects.base import Situation
 from acp_session.errors import AcpSessionError, AgentError, NegotiationError, SessionStateError
 from acp_session.negotiation.wanted import Wanted
 from acp_session.protocol import requests
-from acp_session.protocol.answers import read_session_id
+from acp_session.protocol.answers import read_session_id, read_steering
 from acp_session.protocol.options import read_report
 from acp_session.protocol.reply_text import MessageId
 from acp_session.store.open_conversations import OPEN_CONVERSATIONS
@@ -159,25 +159,40 @@ class SessionState:
             connection.errors.secrets.learn_server(server)
         call = self._opening_call()
         if request.resume is None:
-            with connection.router.expecting_a_session():
+            with connection.router.expecting_a_session(self.inbox):
                 await connection.open(call, self._read_new, self.timeouts)
             return
 
         if connection.router.knows(session_id := request.resume.session_id):
             raise SessionStateError(f"Session {session_id} is already open on this agent.")
-        call = requests.reopen_session(call, session_id, connection.greeting.features)
+        history = bool(request.keywords.get("history"))
+        call = requests.reopen_session(
+            call, session_id, connection.greeting.features, history=history
+        )
+        history_may_trail = call.method == requests.LOAD_METHOD and self.settle
+
+        def read(result: Any) -> None:
+            self.inbox.expect_history(bool(history_may_trail))
+            self.read_options(result)
+
         connection.router.attach(session_id, self.inbox)
-        await connection.open(call, self.read_options, self.timeouts)
-        if call.method == requests.LOAD_METHOD:
-            # History that trails the answer must not join the first reply.
+        self.inbox.expect_history(True)
+        await connection.open(call, read, self.timeouts)
+        if history_may_trail:
             await anyio.sleep(self.settle)
+            connection.rpc.catch_up()
+            self.inbox.expect_history(False)
 
     def _opening_call(self) -> requests.Call:
         request = self.request
         call = requests.new_session(
             request.cwd, request.servers, request.directories, request.system_prompt
         )
-        return call.with_meta(self.connection.dialect.opening_meta(self.situation()))
+        meta = self.connection.dialect.opening_meta(self.situation())
+        if extensions := request.keywords.get("extensions"):
+            self.connection.errors.secrets.learn_json(extensions.meta)
+            meta = with_the_callers(extensions.meta, meta, "meta")
+        return call.with_meta(meta)
 
     def read_options(self, result: Any) -> None:
         self.settings.report(read_report(result))
@@ -197,7 +212,7 @@ class SessionState:
 
     @contextmanager
     def busy(self, step: str) -> Iterator[None]:
-        self._check_usable(step)
+        self.check_usable(step)
         if self.phase is not Phase.IDLE:
             raise SessionStateError("The session is busy with a turn, or with configure().")
         self._move(Phase.BUSY)
@@ -210,7 +225,7 @@ class SessionState:
         """Waits out a turn that its caller has left, and puts back the checked settings."""
         if turn := self.turn:
             await turn.wait_until(lambda: turn.is_over)
-            self._check_usable(step)
+            self.check_usable(step)
         try:
             with self._explaining(self.settings.wanted):
                 undo_drift &= self.request.fails_on_drift
@@ -246,7 +261,7 @@ class SessionState:
         if turn.command:
             with self._explaining(self.settings.wanted):
                 await self.negotiator.prepare_command(self.id)
-        self._check_usable(requests.PROMPT_METHOD)
+        self.check_usable(requests.PROMPT_METHOD)
         if not turn.is_over:
             turn.send(self._last_message_ids)
             self.turn = turn
@@ -256,6 +271,24 @@ class SessionState:
             if drift := self.settings.drift():
                 # It came while the last of those calls was waiting.
                 self._drifted(drift)
+
+    async def steer(self, turn: TurnState | None, call: requests.Call) -> None:
+        if turn:
+            await turn.wait_until(lambda: turn.stage not in (Stage.PREPARING, Stage.SIGNING_IN))
+        self.check_usable(call.method)
+        # An answer that is already in the pipe has ended the turn.
+        self.connection.rpc.catch_up()
+        if turn is None or turn.stage is not Stage.RUNNING:
+            raise SessionStateError("No turn is running, so there is none to steer.")
+        if requests.slash_command(call):
+            self.negotiator.doubt_pins()
+        outcome = await self.connection.rpc.call(
+            call, read_steering, self.timeouts.request, "request"
+        )
+        if outcome != "injected":
+            raise SessionStateError(f"The turn could no longer be steered ({outcome}).")
+        if turn.outcome.cancelled_by_us:
+            raise SessionStateError("The turn was cancelled while it was being steered.")
 
     def check_call(self, command: str | None) -> requests.Call | None:
         """The dialect's call that shows what a turn ran on, if it has one."""
@@ -323,7 +356,7 @@ class SessionState:
         if type(self._failure) is type(problem):
             self._failure = None
 
-    def _check_usable(self, step: str) -> None:
+    def check_usable(self, step: str) -> None:
         if self._refusal:
             raise SessionStateError(self._refusal)
         self.connection.rpc.check(step)
@@ -357,7 +390,7 @@ class SessionState:
             self._refusal = "The session is closed."
         if self.turn:
             self.turn.cancel()
-        self.inbox.owed.close()
+        self.inbox.close()
         if self.turn or self.callback or self.keeper.saves or self.connection.can_close_sessions:
             self.connection.tasks.start_soon(self._close)
             # Last, so that if Ctrl-C cuts this short, the agent's shutdown begins it again.

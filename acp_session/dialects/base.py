@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from acp_session.dialects.reasons import Diagnosis, diagnose
 from acp_session.dialects.signs import Failed, InDoubt, Sign, UsedTokens
-from acp_session.protocol.base import Json, dig, objects, text_or_none
+from acp_session.protocol.base import Json, dig, object_or_empty, objects, text_or_none
 from acp_session.protocol.requests import Call
 from acp_session.protocol.updates import Update
 from acp_session.values.kinds import Kind
@@ -85,8 +85,7 @@ class Dialect:
 
     def read_result(self, result: Any) -> Iterable[Sign]:
         """Reads a prompt's result, in the forms that several agents share."""
-        meta = dig(result, "_meta")
-        for key, value in meta.items() if isinstance(meta, dict) else ():
+        for key, value in object_or_empty(dig(result, "_meta")).items():
             if key.endswith("errorMessage") and (words := text_or_none(value)):
                 yield Failed(words)
             elif dig(value, "failed") is True:

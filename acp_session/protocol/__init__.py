@@ -9,6 +9,7 @@ from acp_session.protocol.content import (
     TextBlock,
 )
 from acp_session.protocol.permissions import PermissionOption, PermissionRequest
+from acp_session.protocol.questions import Question
 from acp_session.protocol.tools import ToolCall, ToolCallUpdate, ToolContent, ToolDiff
 from acp_session.protocol.updates import (
     AgentMessageChunk,
@@ -39,6 +40,7 @@ __all__ = [
     "PermissionOption",
     "PermissionRequest",
     "Plan",
+    "Question",
     "RawUpdate",
     "ResourceBlock",
     "ResourceLink",

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from pydantic.alias_generators import to_camel
 
-from acp_session.protocol.base import dig, objects, text_or_none
+from acp_session.protocol.base import Json, dig, object_or_empty, objects, text_or_none
 from acp_session.protocol.requests import PROTOCOL_VERSION
 from acp_session.values.reply import Usage
 
@@ -23,6 +23,7 @@ _FEATURES = {
     "loading a session": ("loadSession",),
     "resuming a session": ("sessionCapabilities", "resume"),
     "closing a session": ("sessionCapabilities", "close"),
+    "steering": ("_meta", "steering", "supported"),
     "listing options": ("sessionCapabilities", "options"),
 }
 _USAGE_FIELDS = {name: to_camel(name) for name in Usage.model_fields}
@@ -35,6 +36,7 @@ class Greeting(NamedTuple):
     version: str | None = None
     features: frozenset[str] = frozenset()
     sign_in_methods: tuple[str, ...] = ()
+    capabilities: Json = {}
 
 
 class Ending(NamedTuple):
@@ -48,7 +50,10 @@ def read_greeting(result: Any) -> Greeting:
     version = dig(result, "protocolVersion")
     if version != PROTOCOL_VERSION:
         raise ValueError(f"it speaks protocol version {version!r}, and we speak {PROTOCOL_VERSION}")
-    capabilities = result.get("agentCapabilities")
+    capabilities = object_or_empty(result.get("agentCapabilities"))
+    # Agents advertise their extensions in either `_meta`.
+    if meta := object_or_empty(result.get("_meta")):
+        capabilities = capabilities | {"_meta": meta | object_or_empty(capabilities.get("_meta"))}
     return Greeting(
         *read_identity(result),
         # A capability is `true` or an object, which may be empty.
@@ -63,6 +68,7 @@ def read_greeting(result: Any) -> Greeting:
             for method in objects(result.get("authMethods"))
             if method.get("type") != "terminal"
         ),
+        capabilities,
     )
 
 
@@ -83,6 +89,10 @@ def read_ending(result: Any) -> Ending:
         if type(count := dig(result, "usage", key)) is int
     }
     return Ending(stop_reason, Usage(**counts) if counts else None)
+
+
+def read_steering(result: Any) -> str:
+    return _required_text(result, "outcome")
 
 
 def _required_text(result: Any, key: str) -> str:

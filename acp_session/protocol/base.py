@@ -54,9 +54,26 @@ def objects(value: Any) -> list[Json]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
+def object_or_empty(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
 def text_or_none(value: Any) -> str | None:
     return value if isinstance(value, str) else None
 
 
 def session_id_in(params: Any) -> str | None:
     return text_or_none(dig(params, "sessionId"))
+
+
+def merged(theirs: Any, ours: Any, path: str) -> Any:
+    """A caller's JSON with ours added. Ours wins, and a `ValueError` says where it cannot join."""
+    if isinstance(theirs, dict) and isinstance(ours, dict):
+        both = {key: merged(theirs.get(key), ours[key], f"{path}.{key}") for key in ours}
+        return theirs | both
+    if isinstance(ours, list) and (isinstance(theirs, list) or theirs is True):
+        # In place of a list, `true` stands for everything.
+        return theirs is True or theirs + ours
+    if isinstance(ours, dict | list) and theirs is not None:
+        raise ValueError(f"{path} must be {'a list' if isinstance(ours, list) else 'an object'}")
+    return ours

@@ -1,4 +1,4 @@
-"""The one request that an agent may make of us."""
+"""An agent's request to run a tool."""
 
 from typing import Any
 

@@ -20,6 +20,17 @@ PROMPT_METHOD = "session/prompt"
 # ACP wants an absolute command. This one finds the program where the agent runs.
 FIND_ON_PATH = "/usr/bin/env"
 OUR_META_KEY = "acp-session"
+STEER_METHOD = "_session/steering"
+OWNED_METHODS = (
+    *("initialize", "authenticate", "session/new", LOAD_METHOD, RESUME_METHOD, "session/close"),
+    *(PROMPT_METHOD, STEER_METHOD, "session/cancel"),
+    *("session/set_config_option", "session/set_model", "session/set_mode"),
+)
+CAPABILITIES: Json = {
+    # Without `notices`, agents mix their warnings into the answer's text.
+    "session": {"notices": {}, "configOptions": {"boolean": {}}},
+    "subagents": {},
+}
 
 Prompt = str | Sequence[ContentBlock | Mapping[str, Any]]
 
@@ -41,14 +52,12 @@ class Call(NamedTuple):
         return self.with_meta(self.params.get("_meta", {}) | {OUR_META_KEY: {"own": True}})
 
 
-def initialize() -> Call:
-    # Without `notices`, agents mix their warnings into the answer's text.
-    session: Json = {"notices": {}, "configOptions": {"boolean": {}}}
+def initialize(capabilities: Json) -> Call:
     return Call(
         "initialize",
         {
             "protocolVersion": PROTOCOL_VERSION,
-            "clientCapabilities": {"session": session, "subagents": {}},
+            "clientCapabilities": capabilities,
             "clientInfo": {"name": "acp-session", "version": VERSION},
         },
     )
@@ -76,9 +85,13 @@ def new_session(
     return Call("session/new", params, needs)
 
 
-def reopen_session(new: Call, session_id: str, features: frozenset[str]) -> Call:
-    """Prefers resuming, which does not replay the history."""
-    must_load = "loading a session" in features and "resuming a session" not in features
+def reopen_session(
+    new: Call, session_id: str, features: frozenset[str], *, history: bool = False
+) -> Call:
+    """Unless the history is wanted it prefers resuming, which does not replay that."""
+    must_load = history or (
+        "loading a session" in features and "resuming a session" not in features
+    )
     method, need = (LOAD_METHOD, "loading") if must_load else (RESUME_METHOD, "resuming")
     return Call(method, {"sessionId": session_id, **new.params}, [*new.needs, f"{need} a session"])
 
@@ -107,6 +120,12 @@ def prompt(session_id: str, content: Prompt) -> Call:
     optional = ("image", "audio", "resource")
     needs = [f"{block['type']} blocks" for block in blocks if block["type"] in optional]
     return Call(PROMPT_METHOD, {"sessionId": session_id, "prompt": blocks}, needs)
+
+
+def steer(prompt: Call) -> Call:
+    """With `promptRequired` the agent says so if no turn runs, where it would start one."""
+    call = Call(STEER_METHOD, prompt.params, ["steering", *prompt.needs])
+    return call.with_meta({"steering": {"idleBehavior": "promptRequired"}})
 
 
 def slash_command(prompt: Call) -> str | None:

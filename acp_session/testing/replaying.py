@@ -11,7 +11,7 @@ from typing import Any
 
 from acp_session.dialects import KINDS, META_KEYS
 from acp_session.errors import AcpSessionError, AgentError, TurnError
-from acp_session.protocol.base import Json, objects
+from acp_session.protocol.base import Json, object_or_empty, objects
 from acp_session.protocol.requests import FIND_ON_PATH, OUR_META_KEY
 from acp_session.testing.own_calls import OwnCalls
 from acp_session.testing.transcript import Transcript
@@ -130,8 +130,7 @@ def _compared(message: Json) -> Json:
     compared: Json = {key: message[key] for key in ("params", "result", "error") if key in message}
     if isinstance(params := compared.get("params"), dict):
         compared["params"] = {key: value for key, value in params.items() if key not in _IGNORED}
-        meta = params.get("_meta")
-        for key in meta.keys() - META_KEYS - {OUR_META_KEY} if isinstance(meta, dict) else ():
+        for key in object_or_empty(params.get("_meta")).keys() - META_KEYS - {OUR_META_KEY}:
             compared["params"][f"_meta.{key}"] = params["_meta"][key]
         if servers := objects(params.get("mcpServers")):
             compared["params"]["mcpServers"] = [_as_given(server) for server in servers]

@@ -25,6 +25,8 @@ from acp_session.transport.recorder import Recorder
 
 METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+REQUEST_CANCELLED = -32800
 MOST_UNSENT = 256 * 2**20
 
 _UNREADABLE = (-32700, -32600)
@@ -230,7 +232,9 @@ class JsonRpc:
         try:
             frame = to_json(message) + b"\n"
         except PydanticSerializationError as error:
-            raise ConfigurationError(f"Cannot send {message.get('method')}: {error}") from None
+            raise ConfigurationError(
+                f"Cannot send {message.get('method', 'an answer')}: {error}"
+            ) from None
         self._link.send(frame)
         if self._recorder:
             self._recorder.note("client", message)

@@ -1,12 +1,14 @@
 """What a session is given to work with, besides its prompts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from hashlib import sha256
 from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, JsonValue, field_validator, model_validator
 
 from acp_session.values.base import Value
+
+_OURS_TO_SERVE = {"session/update": "on_update", "session/request_permission": "permissions"}
 
 
 class SystemPrompt(Value):
@@ -55,3 +57,25 @@ class McpServer(Value):
         if not used[0] or any(unused):
             raise ValueError("give either a command (with args, env) or a url (with headers)")
         return self
+
+
+class Extensions(Value):
+    """For what we do not wrap.
+
+    `capabilities` are added to the client's, and `meta` to the `_meta` that opens the session.
+    `handlers` has a function, plain or async, for each of the agent's methods that you serve. It is
+    given the params and returns the result. An `OSError` is only the agent's answer; any other
+    exception also fails the turn.
+    """
+
+    capabilities: dict[str, JsonValue] = {}
+    meta: dict[str, JsonValue] = Field(default={}, repr=False)
+    handlers: dict[str, Callable[[Any], Any]] = {}
+
+    @field_validator("handlers")
+    @classmethod
+    def _not_ours(cls, handlers: dict[str, Any]) -> dict[str, Any]:
+        for method, keyword in _OURS_TO_SERVE.items():
+            if method in handlers:
+                raise ValueError(f"{method} is served through {keyword}=")
+        return handlers

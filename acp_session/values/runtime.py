@@ -1,7 +1,7 @@
 """How to run an agent, and how long to wait for it."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator
 from pydantic.json_schema import SkipJsonSchema
@@ -37,6 +37,10 @@ class RuntimeConfig(Value):
     follow_inherited: bool = False
     any_provider: bool = False
     in_process: SkipJsonSchema[Respond | None] = Field(default=None, repr=False)
+
+    def replace(self, **fields: Any) -> Self:
+        """A checked copy with these fields changed, as for a run's own `env` or `command`."""
+        return self.model_validate(dict(self) | fields)
 
     @field_validator("kind")
     @classmethod

@@ -46,6 +46,14 @@ class Secrets:
             self._learn("" if argument.startswith("-") else flag, argument)
             flag = argument if argument.startswith("-") and "=" not in argument else ""
 
+    def learn_json(self, value: Any, name: str = "") -> None:
+        """Finds the secrets in what a caller sends, by the keys that they stand under."""
+        if isinstance(value, str):
+            self._learn(name, value)
+        elif isinstance(value, dict | list):
+            for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+                self.learn_json(item, key if isinstance(key, str) else name)
+
     def learn_server(self, server: McpServer) -> None:
         for values in (server.env, server.headers):
             self.learn_variables(values)

@@ -137,7 +137,7 @@ async def test_a_policys_error_between_turns_is_not_lost(scripted):
 
 
 async def test_too_many_open_requests_are_refused(scripted):
-    with pytest.raises(TurnError, match="more than 1,000 permission requests"):
+    with pytest.raises(TurnError, match="more than 1,000 requests"):
         await scripted(agents.AsksManyAtOnce, count=1001).run(permissions=Undecided())
 
 

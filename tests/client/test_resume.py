@@ -116,10 +116,20 @@ async def test_a_silent_resume_still_fails_on_a_withdrawn_model(agent, scripted)
         await scripted(agents.ResumesSilently, result={}, efforts={"small": []}).run(resume=earlier)
 
 
-async def test_history_reaches_on_update_and_stays_out_of_the_reply(scripted):
+@pytest.mark.parametrize("history", [False, True])
+async def test_history_stays_out_of_on_update_and_the_reply(scripted, history):
     agent, updates = scripted(agents.ReplaysHistory), []
-    reply = await agent.run(resume=await agent.record(), on_update=updates.append)
-    assert (reply.text, [update.text for update in updates]) == ("pong", ["history", "pong"])
+    async with agent.open(
+        resume=await agent.record(), on_update=updates.append, history=history
+    ) as session:
+        reply = await session.prompt("ping")
+    assert (reply.text, [update.text for update in updates]) == ("pong", ["pong"])
+    assert [update.text for update in session.history] == ["history"] * history
+
+
+async def test_history_needs_an_agent_that_can_load(agent):
+    with pytest.raises(UnsupportedError, match="loading a session"):
+        await agent.run(resume=await agent.record(), history=True)
 
 
 async def test_resume_is_preferred_to_load(scripted):

@@ -693,8 +693,27 @@ class Plays(Scripted):
         self.write(self.line(id="r1", method=method, params=params))
         self.until()
 
+    def notify(self, method, **params):
+        self.write(self.line(method=method, params=params))
+
     def authenticate(self):
         self.answer({})
+
+
+class Steerable(Scripted):
+    capabilities = {"_meta": {"steering": {"supported": True}}}
+    outcome = "injected"
+
+    def turn(self):
+        prompt = self.id
+        self.say("working")
+        self.id = self.until("_session/steering")["id"]
+        self.answer({"outcome": self.outcome})
+        self.id = prompt
+        self.end()
+
+    def list(self):
+        self.answer({"sessions": []})
 
 
 # Under strain
