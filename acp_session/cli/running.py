@@ -9,6 +9,7 @@ import anyio
 import click
 
 from acp_session.cli import setup
+from acp_session.cli.asking import Asker, has_a_person
 from acp_session.cli.exiting import print_json, print_record, run_and_exit
 from acp_session.cli.setup import Given
 from acp_session.cli.terminal import activity, say, write
@@ -35,8 +36,12 @@ def run(given: Given) -> None:
     name, prompt = _runtime_and_prompt(given)
 
     async def work() -> int:
-        async with _session(name, given, permissions=policy) as session:
-            reply = await (session.prompt(prompt) if given["json"] else _stream(session, prompt))
+        asker = Asker() if has_a_person() else None
+        take_turn = Session.prompt if given["json"] else _stream
+        async with _session(name, given, permissions=policy, on_question=asker) as session:
+            reply = await take_turn(session, prompt)
+            while asker and (answers := await asker.late_answers()):
+                reply = await take_turn(session, answers)
         if given["json"]:
             print_json(record=session.record, **dict(reply))
         else:
