@@ -160,6 +160,13 @@ class CommandNotFoundError(AgentError):
     _advice = "Check the command, and the PATH that the agent is given."
 
 
+class OutOfResourcesError(AgentError):
+    """This host has no file descriptor, process or memory to spare for another agent."""
+
+    _kind = "out_of_resources"
+    _advice = "Run fewer agents at once, or raise the limit (ulimit -n, ulimit -u, pids.max)."
+
+
 class SignInRequiredError(AgentError):
     """The agent wants sign-in. `methods` holds the ids that it offers.
 

@@ -142,7 +142,7 @@ def _plan(config: RuntimeConfig, cwd: str, only_session: SessionRequest | None) 
 async def running(
     config: RuntimeConfig, given: AgentKeywords, only_session: SessionRequest | None = None
 ) -> AsyncIterator[RunningAgent]:
-    """Starts and initializes an agent. However the block is left, its process group is gone."""
+    """Starts and initializes an agent. However the block is left, its processes are gone."""
     await anyio.lowlevel.checkpoint_if_cancelled()
     advertised = capabilities(given)
     agent = RunningAgent(config, given, only_session)

@@ -1,25 +1,54 @@
-"""An agent's process group: the agent, its launcher, and whatever they started."""
+"""An agent's processes: the agent, its launcher, and whatever they started.
+
+On Linux those are all that bear its mark. Elsewhere they are its process group.
+"""
 
 import os
 import signal
 import subprocess
+import time
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
+from math import inf
 
 import anyio
+
+from acp_session.transport import marks
 
 _FIRST_POLL = 0.001
 _SLOWEST_POLL = 0.1
 _POLL_BACKOFF = 1.1
-_ZOMBIE_SEARCH_AFTER = 0.003
 _DEATH_AFTER_SIGKILL = 2
+_REST_PER_SCAN = 4
+
+
+class _Scans:
+    """Looks through all of the machine's processes, once for everyone who is closing."""
+
+    def __init__(self) -> None:
+        self._last: tuple[float, dict[int, list[int]]] = (-inf, {})
+        self._next_at = -inf
+
+    async def running(self, mark: int) -> list[int]:
+        asked_at = time.monotonic()
+        while self._last[0] < asked_at:
+            if (now := time.monotonic()) < self._next_at:
+                await anyio.sleep(self._next_at - now)
+            else:
+                self._last = now, marks.marked()
+                self._next_at = now + (time.monotonic() - now) * _REST_PER_SCAN
+        return self._last[1].get(mark, [])
+
+
+_SCANS = _Scans()
 
 
 class ProcessGroup:
-    def __init__(self, leader: subprocess.Popen[bytes]) -> None:
+    """Signals only processes that are certainly the agent's."""
+
+    def __init__(self, leader: subprocess.Popen[bytes], mark: int) -> None:
         self._leader = leader
-        # Once the group is empty its number may be given to another, so it gets no more signals.
+        self._mark = mark if marks.mark(leader.pid, mark) else None
         self._empty = False
 
     async def leader_exit(self) -> None:
@@ -35,41 +64,62 @@ class ProcessGroup:
         self._leader.poll()
 
     async def stop(self, *, eof_grace: float, timeout: float | None) -> None:
-        """Waits for the whole group before SIGKILL, since agents stop their tools on SIGTERM."""
+        """Waits for all of them before SIGKILL, since agents stop their tools on SIGTERM."""
         with anyio.move_on_after(eof_grace):
             await _until(lambda: self._leader.poll() is not None)
         for number, patience in ((signal.SIGTERM, timeout), (signal.SIGKILL, _DEATH_AFTER_SIGKILL)):
-            self._signal(number)
             with anyio.move_on_after(patience):
-                await self._emptied()
+                await self._end_with(number)
+                return
 
     def kill(self) -> None:
         # No await here: asyncio's task.cancel() breaks through a shield.
-        self._signal(signal.SIGKILL)
+        if not self._empty:
+            self._signal_group(signal.SIGKILL)
+            with suppress(OSError):
+                for pid in marks.marked().get(self._mark, ()) if self._mark else ():
+                    marks.send(pid, self._mark or 0, signal.SIGKILL)
         with suppress(subprocess.TimeoutExpired):
             self._leader.wait(_SLOWEST_POLL)
 
-    async def _emptied(self) -> None:
-        search_from = anyio.current_time() + _ZOMBIE_SEARCH_AFTER
-
-        def is_empty() -> bool:
-            if self._leader.poll() is not None:
-                self._signal(0)
-                lingers = not self._empty and anyio.current_time() > search_from
-                if lingers and _only_zombies(self._leader.pid):
-                    # A process whose first thread has ended looks dead while the others run.
-                    self._signal(signal.SIGKILL)
-                    self._empty = True
-            return self._empty
-
-        await _until(is_empty)
-
-    def _signal(self, number: int) -> None:
-        if not self._empty:
-            try:
-                os.killpg(self._leader.pid, number)
-            except (ProcessLookupError, PermissionError):
+    async def _end_with(self, number: int) -> None:
+        group_was_told = self._signal_group(number)
+        if self._mark:
+            with suppress(OSError):  # With no /proc, or no descriptor to read it by.
+                await self._end_the_marked(self._mark, number, group_was_told)
                 self._empty = True
+        await _until(lambda: self._leader.poll() is not None and not self._signal_group(0))
+
+    async def _end_the_marked(self, mark: int, number: int, group_was_told: bool) -> None:
+        running: list[int] = []
+
+        def all_have_ended() -> bool:
+            while running and not marks.is_running(running[-1], mark):
+                running.pop()
+            return not running
+
+        # One that ended during a scan may have left a child that the scan missed, so the last
+        # word goes to a scan that finds no one new.
+        seen: set[int] = set()
+        while running := [pid for pid in await _SCANS.running(mark) if pid not in seen]:
+            seen.update(running)
+            for pid in running:
+                with suppress(ProcessLookupError):
+                    if not (group_was_told and os.getpgid(pid) == self._leader.pid):
+                        marks.send(pid, mark, number)
+            await _until(all_have_ended)
+            group_was_told = False
+
+    def _signal_group(self, number: int) -> bool:
+        """Once the leader is reaped its number may go to another, and the mark is surer."""
+        if self._empty or (self._mark and self._leader.returncode is not None):
+            return False
+        try:
+            os.killpg(self._leader.pid, number)
+        except (ProcessLookupError, PermissionError):
+            self._empty = not self._mark
+            return False
+        return True
 
 
 async def _until(condition: Callable[[], bool]) -> None:
@@ -77,14 +127,3 @@ async def _until(condition: Callable[[], bool]) -> None:
     while not condition():
         await anyio.sleep(pause)
         pause = min(pause * _POLL_BACKOFF, _SLOWEST_POLL)
-
-
-def _only_zombies(group: int) -> bool:
-    """In a container with no init, dead orphans are never reaped, and still take signals."""
-    states = []
-    with suppress(FileNotFoundError), os.scandir("/proc") as entries:
-        for entry in entries:
-            with suppress(OSError):
-                if entry.name.isdigit() and os.getpgid(int(entry.name)) == group:
-                    states.append(Path(entry, "stat").read_bytes().rpartition(b")")[2].split()[0])
-    return set(states) == {b"Z"}

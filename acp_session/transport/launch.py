@@ -1,9 +1,10 @@
 """From a configuration to a started agent."""
 
+import errno
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from acp_session.errors import CommandNotFoundError, ConfigurationError
+from acp_session.errors import CommandNotFoundError, ConfigurationError, OutOfResourcesError
 from acp_session.log import Log
 from acp_session.transport.agent_errors import AgentErrors
 from acp_session.transport.link import Link
@@ -13,6 +14,13 @@ from acp_session.transport.recorder import Location, Recorder
 from acp_session.values.kinds import Kind
 from acp_session.values.runtime import RuntimeConfig
 from acp_session.values.secrets import Secrets
+
+_EXHAUSTED = {
+    errno.EMFILE: "file descriptors",
+    errno.ENFILE: "file descriptors",
+    errno.EAGAIN: "processes",
+    errno.ENOMEM: "memory",
+}
 
 
 class Launched(NamedTuple):
@@ -69,6 +77,9 @@ def _spawn(plan: Plan) -> Process:
             return Process([path, *arguments], environment, cwd)
     except OSError as error:
         why = error.strerror or str(error)
+        if error.errno in _EXHAUSTED:
+            what = f"{name} cannot start: this host is out of {_EXHAUSTED[error.errno]} ({why})."
+            raise OutOfResourcesError(what, agent=name, step="spawn") from None
     except ValueError as error:
         raise ConfigurationError(
             f"The command or environment of {name} is wrong: {error}."

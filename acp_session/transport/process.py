@@ -17,6 +17,7 @@ import anyio
 from acp_session.errors import ConfigurationError
 from acp_session.transport.group import ProcessGroup
 from acp_session.transport.link import BATCH_SIZE
+from acp_session.transport.watchdog import WATCHDOG
 
 _STDERR_READ = 65536
 _STDERR_KEPT = 32768
@@ -33,24 +34,37 @@ def find_command(name: str, environment: Mapping[str, str]) -> str | None:
     return found and str(Path(found).absolute())
 
 
+def _spawn(
+    argv: Sequence[str], environment: Mapping[str, str], cwd: str
+) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        argv,
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env=environment,
+        # The directory may exist only on the far side of docker or ssh.
+        cwd=cwd if os.access(cwd, os.X_OK) and Path(cwd).is_dir() else None,
+        start_new_session=True,
+    )
+
+
 class Process:
+    """The `Link` to a subprocess."""
+
     def __init__(self, argv: Sequence[str], environment: Mapping[str, str], cwd: str) -> None:
-        self._popen = popen = subprocess.Popen(
-            argv,
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env=environment,
-            # The directory may exist only on the far side of docker or ssh.
-            cwd=cwd if os.access(cwd, os.X_OK) and Path(cwd).is_dir() else None,
-            start_new_session=True,
-        )
+        self._mark = WATCHDOG.new_mark()
+        try:
+            self._popen = popen = _spawn(argv, environment, cwd)
+        except BaseException:
+            WATCHDOG.forget(self._mark)
+            raise
+        self._group = ProcessGroup(popen, self._mark)
         self._pipes = cast("list[FileIO]", [popen.stdin, popen.stdout, popen.stderr])
         self._stdin, self._stdout, self._stderr = self._pipes
         for pipe in self._pipes:
             os.set_blocking(pipe.fileno(), False)
-        self._group = ProcessGroup(popen)
         self._unsent = bytearray()
         self._has_unsent = anyio.Event()
         self._writing = anyio.CancelScope()
@@ -101,6 +115,7 @@ class Process:
         self._group.kill()
         for pipe in self._pipes:
             pipe.close()
+        WATCHDOG.forget(self._mark)
 
     def _write(self, data: bytes | bytearray) -> int:
         try:

@@ -716,6 +716,23 @@ class Steerable(Scripted):
         self.answer({"sessions": []})
 
 
+class Detaches(Scripted):
+    """Starts a tool with no variables, in a session of its own, that may ignore SIGTERM."""
+
+    stubborn = False
+
+    def turn(self):
+        if os.fork() == 0:
+            os.setsid()
+            signal.signal(signal.SIGTERM, signal.SIG_IGN if self.stubborn else signal.SIG_DFL)
+            if os.fork() == 0:
+                os.closerange(0, 3)
+                os.execve("/bin/sh", ["sh", "-c", "sleep 60; true", self.log.name], {})
+            os._exit(0)
+        os.wait()
+        super().turn()
+
+
 # Under strain
 
 

@@ -1,0 +1,98 @@
+"""Marks an agent's processes on Linux, and finds them again wherever they have gone.
+
+The mark is a number, kept as the soft limit on file locks, which Linux no longer enforces. Every
+child inherits it. Unlike a variable, it survives `env -i` and a rewritten process title, and can be
+read from a process that forbids a look at its memory.
+
+Run as a script, this stops every process of one host's agents. It imports nothing of ours, so that
+it starts quickly.
+"""
+
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+SERIAL_BITS = 32
+
+_RLIMIT_LOCKS = 10
+_GRACE_AFTER_THE_HOST = 5
+_POLL = 0.05
+
+if sys.platform == "linux":
+    from resource import RLIM_INFINITY, prlimit
+else:
+    RLIM_INFINITY = -1
+
+    def prlimit(*_: object) -> tuple[int, int]:
+        raise OSError("only Linux has prlimit")
+
+
+def mark(pid: int, number: int) -> bool:
+    """Returns whether it could. A quick launcher may have children already, and they get it too."""
+    try:
+        prlimit(pid, _RLIMIT_LOCKS, (number, RLIM_INFINITY))
+    except (OSError, ValueError):
+        return False
+    with suppress(OSError):
+        for child in Path(f"/proc/{pid}/task/{pid}/children").read_bytes().split():
+            mark(int(child), number)
+    return True
+
+
+def marked() -> dict[int, list[int]]:
+    """The pids of all marked processes, by their mark."""
+    found: dict[int, list[int]] = {}
+    for name in os.listdir("/proc"):  # noqa: PTH208 (a Path for each would double the time)
+        if name.isdigit() and (number := _mark_of(int(name))) != RLIM_INFINITY:
+            found.setdefault(number, []).append(int(name))
+    return found
+
+
+def is_running(pid: int, number: int) -> bool:
+    """In a container with no init, dead orphans are never reaped, and still have their mark."""
+    if _mark_of(pid) != number:
+        return False
+    try:
+        state, *fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError | ProcessLookupError)
+    # A process whose first thread has ended looks dead while the others run.
+    return state != b"Z" or int(fields[16]) > 1
+
+
+def send(pid: int, number: int, signal_number: int) -> None:
+    """The mark is read again first, since the pid may have gone to another process."""
+    if _mark_of(pid) == number:
+        with suppress(OSError):
+            os.kill(pid, signal_number)
+
+
+def _mark_of(pid: int) -> int:
+    try:
+        return prlimit(pid, _RLIMIT_LOCKS)[0]
+    except OSError:
+        return RLIM_INFINITY
+
+
+def _stop_all_of(host: int) -> None:
+    kill_from, asked = time.monotonic() + _GRACE_AFTER_THE_HOST, set()
+    while time.monotonic() < kill_from + _GRACE_AFTER_THE_HOST:
+        ours = [
+            (pid, n) for n, pids in marked().items() if n >> SERIAL_BITS == host for pid in pids
+        ]
+        if not (running := [process for process in ours if is_running(*process)]):
+            return
+        for process in running:
+            if time.monotonic() > kill_from:
+                send(*process, signal.SIGKILL)
+            elif process not in asked:
+                send(*process, signal.SIGTERM)
+                asked.add(process)
+        time.sleep(_POLL)
+
+
+if __name__ == "__main__":
+    _stop_all_of(int(sys.argv[1]))

@@ -1,0 +1,92 @@
+"""Nothing outlives its session, and nothing else is touched."""
+
+import errno
+import os
+import resource
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from acp_session import Timeouts
+from acp_session.errors import OutOfResourcesError
+from acp_session.transport import marks
+from tests.support import misbehaving as agents
+from tests.support.harness import until
+
+pytestmark = [pytest.mark.anyio, pytest.mark.skipif(sys.platform != "linux", reason="Linux only")]
+
+HOST = """
+import anyio, os, sys, time
+from acp_session import Kind, RuntimeConfig, open_session
+async def main():
+    runtime = RuntimeConfig(kind=Kind(name="scripted", settle=0), command=sys.argv[1:])
+    async with open_session(runtime) as session:
+        await session.prompt("ping")
+        if (worker := os.fork()) == 0:
+            time.sleep(60)
+            os._exit(0)
+        print(worker, flush=True)
+        await anyio.sleep(60)
+anyio.run(main)
+"""
+
+
+@pytest.mark.parametrize("stubborn", [False, True])
+async def test_a_detached_tool_goes_with_its_session_and_a_neighbours_stays(scripted, stubborn):
+    ours, theirs = scripted(agents.Detaches, stubborn=stubborn), scripted(agents.Detaches)
+    async with theirs.open() as neighbour:
+        await neighbour.prompt("ping")
+        await ours.run(timeouts=Timeouts(shutdown=0.2))
+        assert ours.survivors() == []
+        await until(lambda: len(theirs.survivors()) == 2)
+
+
+async def test_a_detached_tool_goes_when_its_agent_is_killed(scripted):
+    agent = scripted(agents.Detaches)
+    async with agent.open() as session:
+        await session.prompt("ping")
+        os.kill(session.pid, signal.SIGKILL)
+        await until(lambda: not agent.survivors())
+
+
+async def test_all_goes_when_the_host_is_killed_though_its_worker_holds_the_pipes(scripted):
+    agent = scripted(agents.Detaches)
+    with subprocess.Popen(
+        [sys.executable, "-W", "ignore", "-c", HOST, *agent.argv], stdout=-1
+    ) as host:
+        worker = int(host.stdout.readline())
+        host.kill()
+    try:
+        await until(lambda: agent.survivors() == [worker])
+    finally:
+        os.kill(worker, signal.SIGKILL)
+    await until(lambda: not agent.survivors())
+
+
+async def test_where_marks_cannot_be_set_the_group_is_still_stopped(scripted, monkeypatch):
+    monkeypatch.setattr(marks, "mark", lambda *_: False)
+    agent = scripted(agents.Clings)
+    await agent.run(timeouts=Timeouts(shutdown=0.1))
+    assert agent.survivors() == []
+
+
+async def test_no_descriptor_to_spare_is_said_so(agent):
+    await agent.run()
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
+    try:
+        with pytest.raises(OutOfResourcesError, match="out of file descriptors"):
+            await agent.run()
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+async def test_a_failed_fork_is_said_so(agent, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EAGAIN, os.strerror(errno.EAGAIN))
+
+    monkeypatch.setattr(subprocess, "_fork_exec", refuse)
+    with pytest.raises(OutOfResourcesError, match="out of processes"):
+        await agent.run()
