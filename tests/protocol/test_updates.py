@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acp_session.protocol import RawUpdate, ToolDiff
+from acp_session.protocol import PermissionRequest, RawUpdate, ToolCall, ToolDiff
+from acp_session.protocol.open_tool_calls import OpenToolCalls
 from acp_session.protocol.streaming import in_runs
 from acp_session.protocol.updates import read_update
 from acp_session.testing import Transcript
@@ -55,3 +56,13 @@ def test_the_shortcut_reads_what_the_usual_way_does_in_the_same_order(notificati
         else:
             read.append(read_update(json.loads(item)["params"]))
     assert read == [read_update(params) for params in notifications]
+
+
+def test_an_unfinished_tool_call_is_remembered_for_one_more_turn_only():
+    calls, titles = OpenToolCalls(), []
+    asked = PermissionRequest(session_id="s", tool_call={"toolCallId": "t"}, options=[])
+    calls.note(ToolCall(tool_call_id="t", title="Build"))
+    for _ in range(3):
+        titles.append(calls.complete(asked).tool_call.title)
+        calls.start_turn()
+    assert titles == ["Build", "Build", None]

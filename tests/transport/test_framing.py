@@ -59,3 +59,13 @@ def test_nesting_is_read_up_to_the_stated_limit():
 
     assert len(read(nested(200))) == 1
     assert read(nested(203)) == "sent JSON nested more than 200 deep"
+
+
+@pytest.mark.parametrize("value", [b'{"a":1},', b"[[[[]]]],", b'"\\",",', b"1,"])
+def test_a_line_of_too_many_values_is_refused_and_as_much_text_is_not(value):
+    values = value * 1_100_000
+    reads = range(0, len(values) * 2, 16384)
+    assert "1,000,000 JSON values" in read(b'{"jsonrpc":[%b0]}' % values, reads)
+    assert len(read(json.dumps({"jsonrpc": values.decode()}).encode(), reads)[0]["jsonrpc"]) == len(
+        values
+    )
