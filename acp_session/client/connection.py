@@ -107,7 +107,6 @@ class Connection:
             self.disturbances += 1
             return result
 
-        self.errors.secrets.learn_json(call.params)
         self.disturbances += 1
         return await self.rpc.call(call, count_and_read, timeouts.request, "request")
 

@@ -144,11 +144,8 @@ class Inbox:
     def ask_question(self, request: Request) -> bool:
         """This and the next two return whether the session has a function for it."""
         if on_question := self.session.request.keywords.get("on_question"):
-            question, errors = (
-                Question.model_validate(request.params),
-                self.session.connection.errors,
-            )
-            self._owe(question_answer(request, question, on_question, errors.secrets))
+            question = Question.model_validate(request.params)
+            self._owe(question_answer(request, question, on_question, self.session.secrets))
         return bool(on_question)
 
     def handle_request(self, request: Request) -> bool:

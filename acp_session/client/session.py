@@ -97,6 +97,7 @@ class Session:
             raise ConfigurationError(f"{method} is ours to send. Use the session's own methods.")
         state, call = self._state, requests.Call(method, dict(params or {}))
         state.check_usable(method)
+        state.secrets.learn_json(call.params)
         return await state.connection.call_for_the_caller(call, state.timeouts)
 
     async def cancel(self) -> None:

@@ -33,6 +33,7 @@ from acp_session.store.open_conversations import OPEN_CONVERSATIONS
 from acp_session.store.save_queue import SaveQueue
 from acp_session.values.kinds import DEFAULT_SETTLE
 from acp_session.values.record import SessionRecord
+from acp_session.values.secrets import Secrets
 
 
 class Phase(Enum):
@@ -70,6 +71,7 @@ class SessionState:
         self.phase = Phase.OPENING
         self.connection = connection
         self.timeouts = timeouts
+        self.secrets = Secrets(connection.errors.secrets)
         self.closed = anyio.Event()
         self.settings = SessionSettings(request.wanted, request.log, self._drifted)
         self.negotiator = Negotiator(connection, self.settings, timeouts)
@@ -156,7 +158,7 @@ class SessionState:
         """Has the agent open or resume the conversation."""
         request, connection = self.request, self.connection
         for server in request.servers:
-            connection.errors.secrets.learn_server(server)
+            self.secrets.learn_server(server)
         call = self._opening_call()
         if request.resume is None:
             with connection.router.expecting_a_session(self.inbox):
@@ -190,7 +192,7 @@ class SessionState:
         )
         meta = self.connection.dialect.opening_meta(self.situation())
         if extensions := request.keywords.get("extensions"):
-            self.connection.errors.secrets.learn_json(extensions.meta)
+            self.secrets.learn_json(extensions.meta)
             meta = with_the_callers(extensions.meta, meta, "meta")
         return call.with_meta(meta)
 
@@ -412,6 +414,7 @@ class SessionState:
             self._move(Phase.CLOSED)
             if self._claimed:
                 OPEN_CONVERSATIONS.release(self._claimed)
+            self.secrets.retire()
             self._on_closed(self)
             self.request.log.info("session_closed", session=self.id)
         self.closed.set()

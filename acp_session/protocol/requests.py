@@ -1,5 +1,6 @@
 """What we send."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import PureWindowsPath
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
-from acp_session.protocol.base import Json
+from acp_session.protocol.base import Json, objects
 from acp_session.protocol.content import ContentBlock
 from acp_session.protocol.options import Option
 from acp_session.values.context import McpServer, SystemPrompt
@@ -31,6 +32,7 @@ CAPABILITIES: Json = {
     "session": {"notices": {}, "configOptions": {"boolean": {}}},
     "subagents": {},
 }
+_URL = re.compile(r"(\w+://)((?:[^?#]*@)?)([^/?#]*)(.*)", re.DOTALL)
 
 Prompt = str | Sequence[ContentBlock | Mapping[str, Any]]
 
@@ -163,12 +165,23 @@ def _pairs(mapping: Mapping[str, str]) -> list[Json]:
 
 
 def without_server_values(message: Json, mask: str) -> Json:
-    """A message of ours with every variable and header of its MCP servers masked."""
+    """A message of ours with its MCP servers masked, but for their names, programs and hosts."""
     params = message.get("params", {})
-    if not params.get("mcpServers"):
+    if not (servers := objects(params.get("mcpServers"))):
         return message
-    servers = []
-    for server in params["mcpServers"]:
-        key = "headers" if "headers" in server else "env"
-        servers.append(server | {key: [pair | {"value": mask} for pair in server[key]]})
-    return message | {"params": params | {"mcpServers": servers}}
+    return message | {"params": params | {"mcpServers": [_masked(s, mask) for s in servers]}}
+
+
+def _masked(server: Json, mask: str) -> Json:
+    masked = dict(server)
+    for key in server.keys() & {"env", "headers"}:
+        masked[key] = [pair | {"value": mask} for pair in objects(server[key])]
+    if args := server.get("args"):
+        program = args[:1] if server.get("command") == FIND_ON_PATH else []
+        masked["args"] = program + [mask] * (len(args) - len(program))
+    if url := _URL.fullmatch(str(server.get("url"))):
+        scheme, user, host, rest = url.groups()
+        masked["url"] = f"{scheme}{user and f'{mask}@'}{host}{rest and rest[0] + mask}"
+    elif "url" in server:
+        masked["url"] = mask
+    return masked

@@ -21,6 +21,7 @@ from acp_session.values.runtime import RuntimeConfig
 from acp_session.values.secrets import MASK
 
 _IGNORED = ("cwd", "clientInfo", "clientCapabilities", "_meta")
+_SHOWN_OF_A_SERVER = (".name", ".command", ".type")
 _MOST_DIFFERENCES = 5
 _LONGEST_VALUE = 120
 _ABSENT: Any = object()
@@ -57,11 +58,17 @@ class Replayer:
         self.mismatch: ReplayError | None = None
         self._path = transcript.path
         self._last_line = transcript.entries[-1].line if transcript.entries else 1
+        self._torn_line = transcript.torn_line
         self._entries = deque(transcript.entries)
         self._live_ids: dict[str, Any] = {}
         self._own_calls = OwnCalls()
 
-    def respond(self, message: Json) -> list[Json]:
+    def respond(self, message: Json) -> Iterator[Json]:
+        yield from self._answers_to(message)
+        if self._torn_line and not self._entries:
+            raise self._fail(self._torn_line, "this line is torn, so the recording ends here")
+
+    def _answers_to(self, message: Json) -> list[Json]:
         sent = self._agents_part()
         while self._entries and self._difference(self._entries[0].message, message):
             if self._own_calls.is_own(message) or not self._own_calls.is_own(
@@ -157,6 +164,12 @@ def _differences(recorded: Any, sent: Any, path: str) -> Iterator[str]:
         for at, (was, now) in enumerate(zip_longest(recorded, sent, fillvalue=_ABSENT)):
             yield from _differences(was, now, f"{path}[{at}]")
     elif not _same(recorded, sent):
+        if (
+            ".mcpServers[" in path
+            and isinstance(sent, str)
+            and not path.endswith(_SHOWN_OF_A_SERVER)
+        ):
+            sent = MASK
         if isinstance(recorded, str) and isinstance(sent, str):
             recorded, sent = _from_the_difference(recorded, sent)
         yield f"{path[1:]}: recorded {_shown(recorded)}, sent {_shown(sent)}"

@@ -3,7 +3,7 @@
 import sys
 
 from acp_session.transport.framing import decode
-from acp_session.transport.memory import frames
+from acp_session.transport.memory import frame
 from acp_session.values.runtime import Respond
 
 
@@ -11,5 +11,7 @@ def serve(respond: Respond) -> None:
     """Returns when stdin ends."""
     for line in sys.stdin.buffer:
         if message := decode(line):
-            sys.stdout.buffer.write(frames(respond(message)))
-            sys.stdout.buffer.flush()
+            try:
+                sys.stdout.buffer.writelines(map(frame, respond(message)))
+            finally:
+                sys.stdout.buffer.flush()

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 from pydantic_core import from_json
 
 from acp_session.errors import ConfigurationError
+from acp_session.log import Log
 from acp_session.protocol.base import Json
 from acp_session.transport.recorder import TRANSCRIPT_FORMAT, Location, Sender
 
@@ -52,19 +53,21 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Transcript:
-    """A recorded exchange with one agent process."""
+    """A recorded exchange. `torn_line` is a last line that was cut short, as by a full disk."""
 
     path: str
     kind: str | None
     agent: str | None
     agent_version: str | None
     entries: tuple[Entry, ...]
+    torn_line: int | None = None
 
     @classmethod
     def load(cls, path: Location) -> Self:
-        """Raises `ConfigurationError`, with the line, for a file that is no whole transcript."""
+        """Raises `ConfigurationError`, with the line, for a file that is no transcript."""
         name = os.fspath(path)
-        lines = _json_lines(name)
+        content, torn_line = _whole_lines(name)
+        lines = _json_lines(name, content)
         header: Any
         number, header = next(lines, (1, None))
         _check(name, number, header, _validator(_HEADER), "not a transcript's header")
@@ -80,7 +83,7 @@ class Transcript:
                 checked.add(shape)
             entries.append(Entry(number, entry["from"], entry["message"]))
         described = {key: header.get(key) for key in ("kind", "agent", "agent_version")}
-        return cls(path=name, entries=tuple(entries), **described)
+        return cls(path=name, entries=tuple(entries), torn_line=torn_line, **described)
 
     def check(
         self, schema: Mapping[str, Any], *, senders: Collection[Sender] = ("client", "agent")
@@ -115,11 +118,24 @@ class Transcript:
         return unknown
 
 
-def _json_lines(path: str) -> Iterator[tuple[int, Any]]:
+def _whole_lines(path: str) -> tuple[bytes, int | None]:
     try:
-        text = Path(path).read_bytes().decode("utf-8-sig")
+        content = Path(path).read_bytes()
     except OSError as error:
         raise ConfigurationError(f"Cannot read the transcript {path}: {error.strerror}.") from None
+    whole, _, last = content.rpartition(b"\n")
+    try:
+        if whole and last.startswith(b"{"):
+            from_json(last)
+    except ValueError:
+        Log().warning("transcript_torn", path=path, line=(line := whole.count(b"\n") + 2))
+        return whole, line
+    return content, None
+
+
+def _json_lines(path: str, data: bytes) -> Iterator[tuple[int, Any]]:
+    try:
+        text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise _damaged(path, line, "not UTF-8") from None

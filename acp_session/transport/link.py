@@ -18,7 +18,7 @@ class Link(Protocol):
     def unsent(self) -> int:
         """The bytes that the agent has yet to take."""
 
-    def send(self, frame: bytes) -> None:
+    def send(self, frame: bytes, /) -> None:
         """Never waits, so a cancellation cannot cut a frame in half."""
 
     def read(self) -> bytes | None:

@@ -8,8 +8,8 @@ from acp_session.transport.link import BATCH_SIZE
 from acp_session.values.runtime import Respond
 
 
-def frames(messages: list[Json]) -> bytes:
-    return b"".join(to_json(message) + b"\n" for message in messages)
+def frame(message: Json) -> bytes:
+    return to_json(message) + b"\n"
 
 
 class MemoryLink:
@@ -26,11 +26,12 @@ class MemoryLink:
         self._arrived = anyio.Event()
         self._exited = anyio.Event()
 
-    def send(self, frame: bytes) -> None:
+    def send(self, sent: bytes) -> None:
         if self.exit_status is not None:
             return
         try:
-            self._output += frames(self._respond(from_json(frame)))
+            for message in self._respond(from_json(sent)):
+                self._output += frame(message)
         except AssertionError as complaint:
             self._complaint = str(complaint)
             self._exit(1)

@@ -191,7 +191,7 @@ class JsonRpc:
                 if isinstance(item, tuple):
                     session_id, updates, lines = item
                     if self._recorder:
-                        self._recorder.note_lines(lines)
+                        self._recorder.note_run(session_id, updates, lines)
                     self._handler.on_updates(session_id, updates, sum(map(len, lines)))
                 else:
                     self._dispatch(item)

@@ -1,6 +1,6 @@
 """How to run an agent, and how long to wait for it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator
@@ -12,7 +12,7 @@ from acp_session.values.kinds import Kind
 from acp_session.values.roles import Request
 
 Seconds = Annotated[float, Field(ge=0)]
-Respond = Callable[[dict[str, Any]], list[dict[str, Any]]]
+Respond = Callable[[dict[str, Any]], Iterable[dict[str, Any]]]
 
 
 class RuntimeConfig(Value):

@@ -2,8 +2,11 @@
 
 import json
 import re
+from collections import deque
 from collections.abc import Iterable, Mapping
-from typing import Any
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 from acp_session.values.context import McpServer
@@ -13,27 +16,55 @@ MASK = "[masked]"
 # Masking a shorter value would blank out ordinary words and numbers wherever they stand.
 _SHORTEST_NAMED = 4
 _SHORTEST_UNNAMED = 8
+# A closed session may still print for a while, so the last few keep their secrets masked.
+_RETIRED_KEPT = 16
 _SECRET_NAME = re.compile(
     r"(key|token|secret|password|passwd|passphrase|credential|authorization|cookie)s?($|[_-])"
-    r"|(^|[_-])(auth|pass|pat|headers)$",
+    r"|(^|[_-])(auth|pass|pat|headers|jwt|sig|signature)$|[_-]pwd?$",
     re.IGNORECASE,
 )
 _COUNT_OR_SWITCH = re.compile(r".*(tokens=\d+|=true|=false)", re.IGNORECASE)
-_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,256}:)([^\s/]{1,1024})(?=@)")
+_URL_PASSWORD = re.compile(
+    # A password may hold a slash, unless it then reads as a port and a path.
+    r"""(://[^\s/:@\[]{0,256}:)([^\s/]{1,1024}(?=@)|(?!\d*[/?#])[^\s@"']{1,1024}(?=@))"""
+    r"|(https?://)([\w.~%-]{8,1024})(?=@)"
+)
+# Names, versions, numbers and paths: what an agent also says in its own right.
+_ORDINARY = re.compile(
+    r"[.~]{0,2}/.*|(?:(?:[A-Z]{1,16}|[A-Z]?[a-z]{1,24}|[^\W_]{1,4}|\d{1,10})(?:[\W_]++|$))*+"
+)
+_URL = re.compile(r"\w+://[^/?#]*(.*)")
 _ASSIGNMENT = re.compile(r"""([\w-]{1,64})["']?\s*[=:]\s*["']?(?=([^\s"'&,]+))""")
 _CREDENTIAL = re.compile(r"\b(?:bearer|basic|token) +(\S+)", re.IGNORECASE)
 
 
-class Secrets:
-    """The values to mask. A password in a URL is masked even if it was never learned."""
+class _Index(NamedTuple):
+    """The secrets in the forms that searching needs."""
 
-    def __init__(self) -> None:
-        self._longest_first: list[str] = []
-        self._as_json: list[bytes] = [b"://"]
+    longest_first: list[str]
+    as_json: list[bytes]
+    by_first_letter: dict[str, list[str]]
+    first_letter: re.Pattern[str]
+
+
+class Secrets:
+    """The values to mask. A password in a URL is masked even if it was never learned.
+
+    A session's own are learned by a child, so that an agent of many sessions can forget them.
+    """
+
+    def __init__(self, parent: "Secrets | None" = None) -> None:
+        self._parent = parent
+        self._known: dict[str, int] = {}
+        self._retired: deque[list[str]] = deque()
 
     @property
     def longest(self) -> int:
-        return len(self._longest_first[0]) if self._longest_first else 0
+        return len(self._index.longest_first[0]) if self._known else 0
+
+    def retire(self) -> None:
+        if self._parent and self._known:
+            self._parent._forget_later(list(self._known))
 
     def learn_variables(self, variables: Mapping[str, str]) -> None:
         for name, value in variables.items():
@@ -55,15 +86,38 @@ class Secrets:
                 self.learn_json(item, key if isinstance(key, str) else name)
 
     def learn_server(self, server: McpServer) -> None:
-        for values in (server.env, server.headers):
-            self.learn_variables(values)
-            self._add(values.values(), _SHORTEST_UNNAMED)
+        self.learn_variables(server.env | server.headers)
         self.learn_arguments([*server.args, server.url or ""])
+        values = [*server.env.values(), *server.headers.values(), *server.args]
+        parts = [part for value in (*values, server.url or "") for part in _parts(value)]
+        self._add((part for part in parts if not _ORDINARY.fullmatch(part)), _SHORTEST_UNNAMED)
+        after_p = [value for flag, value in pairwise(server.args) if flag == "-p"]
+        self._add((v for v in after_p if not re.match(r"[\d:]+$|[.~]*/", v)), _SHORTEST_NAMED)
 
     def mask(self, text: str) -> str:
-        for secret in self._longest_first:
+        for secret in self._index.longest_first:
             text = text.replace(secret, MASK)
-        return _URL_PASSWORD.sub(rf"\1{MASK}", text)
+        return _URL_PASSWORD.sub(rf"\1\3{MASK}", text) if "://" in text else text
+
+    def unfinished(self, text: str) -> str:
+        """The longest end of a text that is the start of a secret."""
+        longest_first, _, by_first_letter, first_letter = self._index
+        for found in (
+            first_letter.finditer(text, len(text) - len(longest_first[0])) if longest_first else ()
+        ):
+            end = text[found.start() :]
+            if any(secret.startswith(end) for secret in by_first_letter[end[0]]):
+                return end
+        return ""
+
+    def finishing(self, start: str, text: str) -> int:
+        """How many of the text's first characters finish a secret that begins within `start`."""
+        joined = start + text
+        for secret in self._index.longest_first:
+            at = joined.find(secret, max(len(start) - len(secret) + 1, 0))
+            if 0 <= at < len(start):
+                return at + len(secret) - len(start)
+        return 0
 
     def mask_json(self, value: Any) -> Any:
         if isinstance(value, str):
@@ -74,11 +128,24 @@ class Secrets:
             return [self.mask_json(item) for item in value]
         return value
 
-    def may_be_in(self, encoded_json: bytes) -> bool:
-        return any(needle in encoded_json for needle in self._as_json)
+    def may_be_in(self, encoded_json: bytes | bytearray) -> bool:
+        for needle in self._index.as_json:  # noqa: SIM110 (a generator would double its time)
+            if needle in encoded_json:
+                return True
+        return False
+
+    @cached_property
+    def _index(self) -> _Index:
+        longest_first = sorted(self._known, key=len, reverse=True)
+        as_json = [_in_json(secret).encode(errors="replace") for secret in longest_first]
+        by_first_letter: dict[str, list[str]] = {}
+        for secret in longest_first:
+            by_first_letter.setdefault(secret[0], []).append(secret)
+        letters = re.compile("|".join(map(re.escape, sorted(by_first_letter))))
+        return _Index(longest_first, [b"://", *as_json], by_first_letter, letters)
 
     def _learn(self, name: str, value: str) -> None:
-        found = [password for _, password in _URL_PASSWORD.findall(value)]
+        found = [password or token for _, password, _, token in _URL_PASSWORD.findall(value)]
         found += [unquote(password) for password in found]
         found += _CREDENTIAL.findall(value)
         for key, text in [(name, value.strip()), *_ASSIGNMENT.findall(value)]:
@@ -91,10 +158,28 @@ class Secrets:
             # Agents print their configuration as JSON, and put values in URLs.
             spellings = {value, _in_json(value), json.dumps(value)[1:-1]}
             spellings.add(quote(value, safe="", errors="replace"))
-            for spelling in spellings.difference(self._longest_first):
-                self._longest_first.append(spelling)
-                self._as_json.append(_in_json(spelling).encode(errors="replace"))
-        self._longest_first.sort(key=len, reverse=True)
+            new = spellings - self._known.keys()
+            self._count(new, +1)
+            if self._parent:
+                self._parent._count(new, +1)
+
+    def _forget_later(self, spellings: list[str]) -> None:
+        self._retired.append(spellings)
+        if len(self._retired) > _RETIRED_KEPT:
+            self._count(self._retired.popleft(), -1)
+
+    def _count(self, spellings: Iterable[str], change: int) -> None:
+        for spelling in spellings:
+            self._known[spelling] = self._known.get(spelling, 0) + change
+            if not self._known[spelling]:
+                del self._known[spelling]
+            self.__dict__.pop("_index", None)
+
+
+def _parts(value: str) -> list[str]:
+    """A value as a whole; or of a URL, each piece of its path and its query."""
+    url = _URL.fullmatch(value)
+    return re.split(r"[/?&=#]", url[1]) if url else [value]
 
 
 def _in_json(text: str) -> str:

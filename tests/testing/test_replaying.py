@@ -111,7 +111,7 @@ def test_a_damaged_transcript_gives_an_error_with_its_line(tmp_path, data):
     at = data.draw(st.integers(0, len(lines) - 1))
     kept = lines[at][: data.draw(st.integers(1, len(lines[at]) - 2))]
     lines[at] = kept + data.draw(st.binary(max_size=1).filter(lambda junk: junk != b"}"))
-    (tmp_path / "t").write_bytes(b"\n".join(lines))
+    (tmp_path / "t").write_bytes(b"\n".join([*lines, b""]))
     with pytest.raises(ConfigurationError, match=f"line {at + 1}:"):
         Transcript.load(tmp_path / "t")
 
@@ -152,3 +152,16 @@ async def test_the_stand_in_has_the_full_access_mode_of_the_kind_that_it_plays()
     stand_in = StandIn({"opus": []})
     await run(stand_in.runtime(kind="claude"), "hello", mode="full-access")
     assert stand_in.prompts[0].mode == "bypassPermissions"
+
+
+async def test_the_lines_before_a_tear_load_and_the_tear_is_named(tmp_path):
+    whole = GOOD.path.read_bytes()
+    kept = whole[: whole.index(b'"stopReason"')]
+    (tmp_path / "t").write_bytes(kept + "é".encode()[:1])
+    torn, line = Transcript.load(tmp_path / "t"), kept.count(b"\n") + 1
+    assert (torn.entries, torn.torn_line) == (Transcript.load(GOOD.path).entries[: line - 2], line)
+    with (
+        pytest.raises(ReplayError, match=f"line {line}: this line is torn"),
+        replay(torn.path) as runtime,
+    ):
+        await run(runtime, "ping", **GOOD.asks)

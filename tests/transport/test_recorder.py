@@ -1,11 +1,17 @@
+import json
 import pickle
+import random
 import traceback
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 from structlog.testing import capture_logs
 
 from acp_session import ConfigurationError, McpServer, TurnError, open_session
+from acp_session.protocol.streaming import in_runs
 from acp_session.testing import Transcript
 from acp_session.transport.recorder import Recorder
 from acp_session.values.secrets import Secrets
@@ -44,7 +50,7 @@ async def test_a_transcript_that_cannot_be_written_fails_at_the_close(agent, tmp
     def on_a_full_disk(recorder, *arguments):
         start(recorder, *arguments)
         recorder._file.close()
-        recorder._file = full.open("wb")
+        recorder._file = full.open("wb", buffering=0)
 
     monkeypatch.setattr(Recorder, "__init__", on_a_full_disk)
     with pytest.raises(ConfigurationError, match="No space left"):
@@ -89,3 +95,75 @@ async def test_a_planted_key_appears_nowhere(scripted, tmp_path, monkeypatch, ex
     assert [key for key in PLANTED if key in repr(everything)] == []
     assert error.cause.stderr.count("[masked]") == 4
     assert all(key in agent.log.read_text() for key in PLANTED)
+
+
+async def test_all_that_we_send_of_a_server_is_masked_but_its_name_program_and_host(
+    scripted, tmp_path
+):
+    servers = [
+        McpServer(name="db", command="serve", args=["-p", "pw"]),
+        McpServer(name="web", url="https://me:pw@host:8/mcp/TOKEN/sse?a=b"),
+    ]
+    agent = scripted(capabilities={"mcpCapabilities": {"http": True}})
+    await agent.run(mcp_servers=servers, transcript=tmp_path / "t")
+    db, web = Transcript.load(tmp_path / "t").entries[2].message["params"]["mcpServers"]
+    assert db["args"] == ["serve", "[masked]", "[masked]"]
+    assert web["url"] == "https://[masked]@host:8/[masked]"
+
+
+KEY = 'sk-ssk-0é"9/z'
+FIELDS = {
+    "agent_message_chunk": lambda text: {"content": {"type": "text", "text": text}},
+    "agent_thought_chunk": lambda text: {"content": {"type": "text", "text": text}},
+    "user_message_chunk": lambda text: {"content": {"type": "text", "text": text}},
+    "tool_call_update": lambda text: {"toolCallId": "t", "_meta": {"terminal": {"text": text}}},
+}
+
+
+def recorded(path, pieces):
+    """Each stream's texts in the transcript of these (session, kind, text)."""
+    path.unlink(missing_ok=True)
+    secrets, texts = Secrets(), {}
+    secrets.learn_variables({"KEY": KEY})
+    recorder = Recorder(path, None, secrets)
+    for at, (session, kind, text) in enumerate(pieces):
+        params = {"sessionId": session, "update": {"sessionUpdate": kind, **FIELDS[kind](text)}}
+        message = {"jsonrpc": "2.0", "method": "session/update", "params": params}
+        [item] = in_runs([json.dumps(message, ensure_ascii=at % 3 == 0).encode()])
+        recorder.note_run(*item) if isinstance(item, tuple) else recorder.note("agent", message)
+        if at % 2:
+            recorder.flush()
+    recorder.close()
+    for entry in Transcript.load(path).entries:
+        session, update = entry.message["params"].values()
+        text = (update.get("content") or update["_meta"]["terminal"])["text"]
+        texts.setdefault((session, update["sessionUpdate"]), []).append(text)
+    return texts
+
+
+@given(st.lists(st.sets(st.integers(0, 40)), min_size=8, max_size=8), st.randoms())
+@example([set(range(40))] * 8, random.Random(1))
+def test_a_secret_split_anywhere_across_chunks_and_sessions_is_masked(tmp_path, cuts, chance):
+    text = f"so {KEY}, {KEY} is"
+    streams = [(session, kind) for session in "ab" for kind in FIELDS]
+    unsent = [
+        [(*stream, text[start:end]) for start, end in pairwise([0, *sorted(its_cuts), None])]
+        for stream, its_cuts in zip(streams, cuts, strict=True)
+    ]
+    order = [pieces for pieces in unsent for _ in pieces]
+    chance.shuffle(order)
+    texts = recorded(tmp_path / "t", [pieces.pop(0) for pieces in order])
+    assert ["".join(texts[stream]) for stream in streams] == ["so [masked], [masked] is"] * 8
+
+
+@pytest.mark.parametrize("kind", FIELDS)
+def test_a_secret_cut_in_two_at_each_point_is_masked(tmp_path, kind):
+    for at in range(1, len(KEY)):
+        texts = recorded(tmp_path / "t", [("a", kind, f"is {KEY[:at]}"), ("a", kind, KEY[at:])])
+        assert texts["a", kind] == ["is ", "[masked]"]
+
+
+def test_a_field_that_is_sent_again_as_it_grows_keeps_no_start_of_a_secret(tmp_path):
+    growing = [("a", "tool_call_update", f"echo {KEY[:at]}") for at in range(7, len(KEY) + 1)]
+    *earlier, last = recorded(tmp_path / "t", growing)["a", "tool_call_update"]
+    assert (set(earlier), last) == ({"echo "}, "echo [masked]")
