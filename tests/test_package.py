@@ -20,6 +20,7 @@ LAYERS = [
     {"protocol"},
     {"dialects"},
     {"negotiation"},
+    {"waking"},
     {"transport", "store"},
     {"client"},
     {"testing"},

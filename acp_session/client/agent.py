@@ -38,7 +38,9 @@ class Agent:
         require_thread(self._thread)
         refuse_unknown(keywords, SessionKeywords)
         request = await prepare(self._config, self._defaults | keywords)
-        if not _is_within(capabilities(keywords), self._running.connection.advertised):
+        adds_to_the_client = "on_question" in keywords or "extensions" in keywords
+        advertised = self._running.connection.advertised
+        if adds_to_the_client and not _is_within(capabilities(keywords), advertised):
             raise ConfigurationError(
                 "Capabilities are advertised when the agent starts, so give on_question and "
                 "Extensions.capabilities to connect() too."

@@ -1,4 +1,4 @@
-"""What we need of tasks and time beyond what anyio gives."""
+"""What we need of tasks beyond what anyio gives."""
 
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -7,6 +7,7 @@ from threading import get_ident
 
 import anyio
 from anyio.abc import TaskGroup
+from anyio.lowlevel import RunVar
 
 from acp_session.errors import SessionStateError
 
@@ -46,24 +47,12 @@ def if_interrupted(callback: Callable[[], object]) -> Iterator[None]:
         raise
 
 
-class Signal:
-    """Wakes whoever waits for something to change. It costs nothing while no one does."""
-
-    def __init__(self) -> None:
-        self._event: anyio.Event | None = None
-
-    def fire(self) -> None:
-        if self._event:
-            self._event.set()
-            self._event = None
-
-    async def wait(self, deadline: float = inf) -> None:
-        event = self._event = self._event or anyio.Event()
-        if deadline == inf:
-            await event.wait()
-        else:
-            with anyio.CancelScope(deadline=deadline):
-                await event.wait()
+async def take_turns(queue: RunVar[anyio.Lock]) -> None:
+    """Lets one task through in each pass of the loop, so that hundreds at once cannot stall it."""
+    if (lock := queue.get(None)) is None:
+        queue.set(lock := anyio.Lock(fast_acquire=True))
+    async with lock:
+        await anyio.lowlevel.checkpoint()
 
 
 def require_thread(owner: int) -> None:
@@ -73,10 +62,6 @@ def require_thread(owner: int) -> None:
             "This was opened on another thread's event loop. Make the call on that loop, "
             "as anyio's BlockingPortal or asyncio.run_coroutine_threadsafe does."
         )
-
-
-def deadline_after(seconds: float | None) -> float:
-    return inf if seconds is None else anyio.current_time() + seconds
 
 
 def failure_of_callback(error: BaseException) -> Exception:

@@ -9,9 +9,9 @@ from acp_session.client.permissions import Rule, permission_answer, refuse_all
 from acp_session.client.questions import question_answer
 from acp_session.client.subagents import Subagents
 from acp_session.client.turn_outcome import TurnFailure
-from acp_session.client.turn_state import Stage
 from acp_session.client.updates import OVERFLOW
 from acp_session.dialects import signs
+from acp_session.protocol.content import TextBlock
 from acp_session.protocol.open_tool_calls import OpenToolCalls, summary
 from acp_session.protocol.options import read_update_report
 from acp_session.protocol.permissions import PermissionRequest
@@ -97,20 +97,38 @@ class Inbox:
         turn = self.session.turn
         if self._is_replaying:
             updates = self._without_history(updates)
-        elif turn and turn.stage is Stage.CHECKING:
+        elif turn and turn.check_text:
             # This text answers our own call, and is not the caller's.
             for update in updates:
                 if type(update) is AgentMessageChunk:
                     turn.check_text.add(update)
             updates = [update for update in updates if type(update) is not AgentMessageChunk]
+        # This loop runs for every chunk, so what only needs noting is noted here, with no call.
+        text, follows_a_tool_update = turn.outcome.text if turn else None, False
         for update in updates:
-            if type(update) is not AgentMessageChunk:
+            if type(update) is AgentMessageChunk:
+                if update.__pydantic_extra__:
+                    self.heed(self._dialect.read_update(update))
+                if text is None:
+                    pass
+                elif (
+                    update.message_id == text.message_id
+                    and type(block := update.content) is TextBlock
+                ):
+                    text.write(block.text)
+                else:
+                    text.add(update)
+            elif (
+                type(update) is ToolCallUpdate
+                and follows_a_tool_update
+                and not update.__pydantic_extra__
+            ):
+                self.tools.note(update)
+            else:
                 self._observe(update)
-                continue
-            if update.__pydantic_extra__:
-                self.heed(self._dialect.read_update(update))
-            if turn:
-                turn.outcome.text.add(update)
+                follows_a_tool_update = (
+                    type(update) is ToolCallUpdate and not self._dialect.reads_tool_output
+                )
         self._pass_on(updates, size)
 
     def receive_from_subagent(self, subagent_id: str, updates: list[Update], size: int) -> None:
@@ -254,10 +272,13 @@ class Inbox:
 
     def _pass_on(self, updates: list[Update], size: int) -> None:
         session = self.session
-        if session.turn:
-            session.turn.receive(updates, size)
-        if session.callback and not session.callback.queue.put(updates, size):
-            session.fail(session.connection.errors.broken("session/update", OVERFLOW))
+        has_room = session.turn.receive(updates, size) if session.turn else True
+        if (callback := session.callback) and not callback.queue.put(updates, size):
+            has_room = False
+            if callback.queue.overflowing:
+                session.fail(session.connection.errors.broken("session/update", OVERFLOW))
+        if not has_room:
+            session.connection.router.note_behind(self)
 
     def _warn(self, text: str) -> None:
         if len(self._warnings) < MOST_WARNINGS:

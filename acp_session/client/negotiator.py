@@ -6,7 +6,6 @@ from typing import Any
 
 import anyio
 
-from acp_session.client.concurrency import deadline_after
 from acp_session.client.connection import Connection
 from acp_session.client.settings import SessionSettings
 from acp_session.errors import AgentAnswerError, NegotiationError
@@ -24,6 +23,7 @@ from acp_session.negotiation.wanted import NAMED_SETTINGS, Pin, Wanted
 from acp_session.protocol import requests
 from acp_session.protocol.options import read_report
 from acp_session.values.runtime import Timeouts
+from acp_session.waking import deadline_after
 
 LATE_OPTIONS_WAIT = 1.0
 
@@ -104,11 +104,10 @@ class Negotiator:
         self._sent_after = self._connection.disturbances
         for pin in in_order(wanted):
             self._connection.announce(f"setting the {pin.setting}")
-            if pin.setting == "effort":
+            if pin.setting == "effort" and (switches := self._settings.state.thinking_switches()):
                 # With thinking off, an effort is accepted and means nothing.
-                switches = self._settings.state.thinking_switches().items()
-                unpinned = [exact_pin(id, on) for id, on in switches if id not in wanted.pins]
-                await self.set_our_own(session_id, unpinned)
+                pins = [exact_pin(id, on) for id, on in switches.items() if id not in wanted.pins]
+                await self.set_our_own(session_id, pins)
             await self._send(session_id, pin, wanted, steps)
 
     async def set_our_own(self, session_id: str, pins: list[Pin]) -> None:
@@ -173,5 +172,5 @@ class Negotiator:
         """Some agents answer without the options, and send them in an update."""
         deadline = deadline_after(LATE_OPTIONS_WAIT)
         while not reported() and anyio.current_time() < deadline:
-            await self._settings.changed.wait(deadline)
+            await self._settings.changed.wait_until(deadline)
         self._connection.rpc.catch_up()

@@ -11,6 +11,7 @@ from anyio.abc import TaskGroup
 from acp_session.client.concurrency import failure_of_callback
 from acp_session.transport.framing import LimitExceeded
 from acp_session.transport.rpc import Request
+from acp_session.waking import Signal
 
 MOST_OPEN_REQUESTS = 1000
 
@@ -37,7 +38,8 @@ class OwedAnswers:
         self._on_error = on_error
         self._open: dict[anyio.CancelScope, OwedAnswer] = {}
         self._unstarted: deque[anyio.CancelScope] = deque()
-        self._spare: anyio.Event | None = None
+        self._has_spare = False
+        self._more_work = Signal()
         self._closed = False
 
     def __len__(self) -> int:
@@ -52,9 +54,9 @@ class OwedAnswers:
         deciding = anyio.CancelScope()
         self._open[deciding] = owed
         self._unstarted.append(deciding)
-        if self._spare:
-            self._spare.set()
-            self._spare = None
+        if self._has_spare:
+            self._has_spare = False
+            self._more_work.fire()
         else:
             self._tasks.start_soon(self._work)
 
@@ -70,8 +72,7 @@ class OwedAnswers:
     def close(self) -> None:
         self.withdraw_all()
         self._closed = True
-        if self._spare:
-            self._spare.set()
+        self._more_work.fire()
 
     def _stop(self, deciding: anyio.CancelScope) -> None:
         deciding.cancel()
@@ -82,10 +83,10 @@ class OwedAnswers:
         while self._unstarted:
             if (deciding := self._unstarted.popleft()) in self._open:
                 await self._decide(deciding, self._open[deciding])
-            if self._spare or self._closed:
+            if self._has_spare or self._closed:
                 return
-            self._spare = anyio.Event()
-            await self._spare.wait()
+            self._has_spare = True
+            await self._more_work.wait()
 
     async def _decide(self, deciding: anyio.CancelScope, owed: OwedAnswer) -> None:
         with deciding:

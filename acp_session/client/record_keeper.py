@@ -116,7 +116,8 @@ class RecordKeeper:
         )
 
     def _latest_time(self) -> datetime:
-        return max([self._updated_at, *(change.at for change in self._settings.changes[-1:])])
+        changes = self._settings.changes
+        return max(self._updated_at, changes[-1].at) if changes else self._updated_at
 
     def _cost_since(self, total: Cost) -> Cost | None:
         """Agents report the conversation's cost so far."""

@@ -1,7 +1,6 @@
 """What a session is asked to be: the keywords, and the checks on them that need no process."""
 
 import os
-from base64 import b32encode
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -18,7 +17,7 @@ from acp_session.errors import ConfigurationError, explain
 from acp_session.log import Log
 from acp_session.negotiation.resolving import resolve
 from acp_session.negotiation.resuming import check_unchanged
-from acp_session.negotiation.wanted import Wanted
+from acp_session.negotiation.wanted import Pin, Wanted
 from acp_session.protocol import requests
 from acp_session.protocol.base import Json, merged
 from acp_session.protocol.questions import QUESTION_CAPABILITY
@@ -33,6 +32,7 @@ from acp_session.values.runtime import RuntimeConfig, Timeouts
 
 DEFAULT_TIMEOUTS = Timeouts()
 
+_BYTE_TO_LETTER = b"abcdefghijklmnopqrstuvwxyz234567" * 8
 _CHOICES = {"on_drift": ("fail", "record"), "subagents": ("record", "pinned")}
 
 
@@ -106,10 +106,7 @@ class SessionRequest(NamedTuple):
     ) -> Situation:
         """What a dialect may know. An agent in this process has no environment, and no files."""
         pins = (wanted or self.wanted).pins
-        model, effort = (
-            text_of(target) if name in pins and (target := pins[name].target) else None
-            for name in ("model", "effort")
-        )
+        model, effort = _target(pins.get("model")), _target(pins.get("effort"))
         files = dialect.settings_files if environment else ()
         return Situation(
             model,
@@ -192,7 +189,7 @@ async def prepare(config: RuntimeConfig, given: SessionKeywords) -> SessionReque
     if isinstance(directories, str | os.PathLike):
         raise ConfigurationError("additional_directories is a list of paths, not one path.")
     # 80 random bits in 16 characters: enough for any store, and it fits a table's column.
-    id = b32encode(os.urandom(10)).decode().lower()
+    id = os.urandom(16).translate(_BYTE_TO_LETTER).decode()
     return SessionRequest(
         id=id,
         log=Log(record=id, labels=labels, agent=wanted.agent),
@@ -213,3 +210,7 @@ def _server(server: McpServer | Mapping[str, Any]) -> McpServer:
         return McpServer.model_validate(server)
     except ValidationError as error:
         raise ConfigurationError(f"An MCP server is wrong: {explain(error)}.") from None
+
+
+def _target(pin: Pin | None) -> str | None:
+    return text_of(pin.target) if pin and pin.target else None

@@ -91,8 +91,9 @@ class Router:
             self._keep_early(session_id, updates, size)
         else:
             self._log.debug("update_for_unknown_session")
-        if inbox and inbox.session.behind:
-            self._behind.add(inbox)
+
+    def note_behind(self, inbox: "Inbox") -> None:
+        self._behind.add(inbox)
 
     def on_notification(self, method: str, params: Any) -> None:
         if method == permissions.WITHDRAWAL_METHOD:

@@ -4,8 +4,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import anyio
+from anyio.lowlevel import RunVar
 
-from acp_session.client.concurrency import bare_task_group, if_interrupted
+from acp_session.client.concurrency import bare_task_group, if_interrupted, take_turns
 from acp_session.client.connection import Connection
 from acp_session.client.request import (
     DEFAULT_TIMEOUTS,
@@ -24,6 +25,9 @@ from acp_session.transport.launch import Plan, launch
 from acp_session.values.runtime import RuntimeConfig
 
 EXIT_ON_EOF = 1.0
+
+_STARTING: RunVar[anyio.Lock] = RunVar("acp_session_starting")
+_STOPPING: RunVar[anyio.Lock] = RunVar("acp_session_stopping")
 
 
 class RunningAgent:
@@ -53,9 +57,10 @@ class RunningAgent:
     async def open_session(self, request: SessionRequest) -> SessionState:
         session = self.new_session(request)
         try:
-            with if_interrupted(session.hurry):
-                await session.open()
-        except BaseException:
+            await session.open()
+        except BaseException as error:
+            if not isinstance(error, Exception):
+                session.hurry()
             session.begin_closing()
             with if_interrupted(session.hurry):
                 await session.closed.wait()
@@ -120,6 +125,7 @@ class RunningAgent:
                 session.begin_closing()
             for session in sessions:
                 await session.closed.wait()
+        await take_turns(_STOPPING)
         was_told = connection.can_close_sessions or not connection.rpc.alive
         eof_grace = min(EXIT_ON_EOF, EXIT_ON_EOF if shutdown is None else shutdown)
         await self._link.stop(eof_grace=0 if was_told else eof_grace, timeout=shutdown)
@@ -143,7 +149,7 @@ async def running(
     config: RuntimeConfig, given: AgentKeywords, only_session: SessionRequest | None = None
 ) -> AsyncIterator[RunningAgent]:
     """Starts and initializes an agent. However the block is left, its processes are gone."""
-    await anyio.lowlevel.checkpoint_if_cancelled()
+    await take_turns(_STARTING)
     advertised = capabilities(given)
     agent = RunningAgent(config, given, only_session)
     try:

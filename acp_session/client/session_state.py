@@ -141,13 +141,13 @@ class SessionState:
         self._claimed = self.request.conversation
         if self.callback:
             self.connection.tasks.start_soon(self.callback.run)
-        with self._explaining(self.settings.wanted):
-            try:
-                await self.attach()
-                await self.negotiator.start(self.id)
-            except (NegotiationError, AgentError) as error:
-                reason = error.reason if isinstance(error, NegotiationError) else error.kind
-                self.keeper.note_failed_start(reason)
+        try:
+            await self.attach()
+            await self.negotiator.start(self.id)
+        except (NegotiationError, AgentError) as error:
+            reason = error.reason if isinstance(error, NegotiationError) else error.kind
+            self.keeper.note_failed_start(reason)
+            with self._explaining(self.settings.wanted):
                 raise
         await self._save()
         self._move(Phase.IDLE)
@@ -226,7 +226,7 @@ class SessionState:
     async def restore(self, step: str, *, undo_drift: bool) -> None:
         """Waits out a turn that its caller has left, and puts back the checked settings."""
         if turn := self.turn:
-            await turn.wait_until(lambda: turn.is_over)
+            await turn.wait_for(lambda: turn.is_over)
             self.check_usable(step)
         try:
             with self._explaining(self.settings.wanted):
@@ -276,7 +276,7 @@ class SessionState:
 
     async def steer(self, turn: TurnState | None, call: requests.Call) -> None:
         if turn:
-            await turn.wait_until(lambda: turn.stage not in (Stage.PREPARING, Stage.SIGNING_IN))
+            await turn.wait_for(lambda: turn.stage not in (Stage.PREPARING, Stage.SIGNING_IN))
         self.check_usable(call.method)
         # An answer that is already in the pipe has ended the turn.
         self.connection.rpc.catch_up()
@@ -424,7 +424,7 @@ class SessionState:
         try:
             with anyio.move_on_after(shutdown):
                 if turn := self.turn:
-                    await turn.wait_until(lambda: turn.stage is not Stage.CANCELLING)
+                    await turn.wait_for(lambda: turn.stage is not Stage.CANCELLING)
                 if connection.router.serves(self.id, self.inbox) and connection.can_close_sessions:
                     call = requests.close_session(self.id)
                     with suppress(AgentError):

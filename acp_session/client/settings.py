@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from enum import IntEnum, auto
 
-from acp_session.client.concurrency import Signal
 from acp_session.dialects.base import Dialect
 from acp_session.log import Log
 from acp_session.negotiation.learning import Sightings
@@ -19,6 +18,7 @@ from acp_session.negotiation.steps import Step
 from acp_session.negotiation.wanted import NAMED_SETTINGS, Wanted
 from acp_session.protocol.options import Report
 from acp_session.values.record import Cause, Change, Setting
+from acp_session.waking import Signal
 
 
 class _Proof(IntEnum):

@@ -42,13 +42,18 @@ class Turn:
     async def __anext__(self) -> Update:
         for update in self._batch:
             return update
-        require_thread(self._thread)
+        if get_ident() != self._thread:
+            require_thread(self._thread)
         session, state = self._session, self._state
         while not self._concluded:
-            if state.queue is not None and (updates := await state.queue.take()):
-                self._batch = iter(updates)
-                return next(self._batch)
-            await state.wait_until(lambda: state.is_over or state.stage is Stage.SIGNING_IN)
+            while (queue := state.queue) is not None:
+                if updates := queue.take():
+                    self._batch = iter(updates)
+                    return next(self._batch)
+                if queue.closed:
+                    break
+                await queue.arrived.wait()
+            await state.wait_for(lambda: state.is_over or state.stage is Stage.SIGNING_IN)
             if not state.is_over:
                 await session.connection.sign_in(session.timeouts)
             if state.is_over:
@@ -66,7 +71,7 @@ class Turn:
             state.cancel()
             # asyncio's own cancellation breaks the shield. The turn then ends without us.
             with anyio.CancelScope(shield=True):
-                await state.wait_until(lambda: state.is_over)
+                await state.wait_for(lambda: state.is_over)
             await self._conclude(listen_until=listen_until)
 
     async def _conclude(self, *, listen_until: float) -> None:

@@ -19,7 +19,6 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import anyio
 
-from acp_session.client.concurrency import Signal, deadline_after
 from acp_session.client.turn_outcome import TurnOutcome
 from acp_session.client.updates import OVERFLOW, UpdateQueue
 from acp_session.dialects.signs import InDoubt
@@ -29,6 +28,7 @@ from acp_session.protocol.answers import read_ending
 from acp_session.protocol.reply_text import MessageId, ReplyText
 from acp_session.protocol.updates import Update
 from acp_session.values.kinds import DEFAULT_SETTLE
+from acp_session.waking import Signal, deadline_after
 
 if TYPE_CHECKING:
     from acp_session.client.session_state import SessionState
@@ -85,7 +85,8 @@ class TurnState:
         )
         self.limit_at = inf
         self.started_at = datetime.now(UTC)
-        self.check_text = ReplyText([])
+        # The text that answers the dialect's check, once that is sent.
+        self.check_text: ReplyText | None = None
         self._session = session
         self._connection = session.connection
         self._call = call
@@ -94,7 +95,7 @@ class TurnState:
         self._changed = Signal()
         # The turn's own limit; once it is cancelled or answered, the end of the wait that follows.
         self._deadline = inf
-        self._messages_heard = 0
+        self._messages_heard = self._bytes_heard = 0
         self._times_sent = 0
 
     @property
@@ -130,22 +131,32 @@ class TurnState:
         """Ends a turn that is cancelled or answered, now."""
         self._move("wait over")
 
-    def receive(self, updates: list[Update], size: int) -> None:
+    def receive(self, updates: list[Update], size: int) -> bool:
+        """Returns whether its reader has room for more."""
         self._messages_heard += 1
-        if self.queue is not None and not self.queue.put(updates, size):
+        self._bytes_heard += size
+        # A character takes a byte at least, so this spares almost every turn the second look.
+        if self._bytes_heard > LONGEST_REPLY:
+            self._limit_text()
+        if self.queue is None or self.queue.put(updates, size):
+            return True
+        if self.queue.overflowing:
             self.queue.close()
             self.fail(self._connection.errors.broken("session/update", OVERFLOW))
-        if self.outcome.text.length > LONGEST_REPLY and not self.outcome.has_failed:
-            what = f"its answer passed {LONGEST_REPLY:,} characters"
-            self.fail(self._connection.errors.broken(_STEP, what))
+        return False
 
     def note_request(self) -> None:
         self._messages_heard += 1
         self.outcome.note_action()
 
-    async def wait_until(self, condition: Callable[[], bool]) -> None:
+    async def wait_for(self, condition: Callable[[], bool]) -> None:
         while not condition():
             await self._changed.wait()
+
+    def _limit_text(self) -> None:
+        if self.outcome.text.length > LONGEST_REPLY and not self.outcome.has_failed:
+            what = f"its answer passed {LONGEST_REPLY:,} characters"
+            self.fail(self._connection.errors.broken(_STEP, what))
 
     def _move(self, event: _Event) -> None:
         if (stage := TRANSITIONS[self.stage].get(event)) is None:
@@ -189,6 +200,7 @@ class TurnState:
             self._deadline = deadline_after(self._session.timeouts.request)
             with suppress(AgentError):
                 self._connection.rpc.request(call.as_our_own(), self._take_check)
+                self.check_text = ReplyText([])
                 self._move("check sent")
                 return
         elif self.stage is Stage.CHECKING:
@@ -198,7 +210,7 @@ class TurnState:
     def _take_check(self, result: Any, error: AgentError | None) -> None:
         if error and self.stage is Stage.CHECKING:
             self._end_wait()
-        elif self.stage is Stage.CHECKING:
+        elif self.stage is Stage.CHECKING and self.check_text:
             self._session.inbox.heed(
                 self._connection.dialect.read_check(result, self.check_text.whole())
             )
@@ -215,7 +227,7 @@ class TurnState:
         interval = min(limits) / _CHECKS_PER_LIMIT if limits else inf
         silent_checks, heard = 0, self._messages_heard
         while not self.is_over:
-            await self._changed.wait(min(self._deadline, deadline_after(interval)))
+            await self._changed.wait_until(min(self._deadline, deadline_after(interval)))
             is_late = anyio.current_time() >= self._deadline
             if is_late or silent_checks >= _CHECKS_PER_LIMIT - 1:
                 # If the loop was blocked, what we waited for may have come in time.

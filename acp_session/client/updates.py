@@ -6,8 +6,9 @@ from inspect import isawaitable
 
 import anyio
 
-from acp_session.client.concurrency import Signal, failure_of_callback
+from acp_session.client.concurrency import failure_of_callback
 from acp_session.protocol.updates import Update
+from acp_session.waking import Signal
 
 OnUpdate = Callable[[Update], Awaitable[object] | object]
 
@@ -31,29 +32,27 @@ class UpdateQueue:
         self.full = False
         self._updates: list[Update] = []
         self._size = 0
-        self._closed = False
-        self._arrived = Signal()
+        self.closed = False
+        self.arrived = Signal()
         self._on_room = on_room
 
     def __len__(self) -> int:
         return len(self._updates)
 
-    def put(self, updates: list[Update], size: int) -> bool:
-        """Returns `False`, and keeps nothing, if the consumer is too far behind."""
-        if self._closed:
-            return True
-        if self.full and (len(self) > MOST_UNREAD_UPDATES or self._size > MOST_UNREAD_BYTES):
-            return False
-        self._updates += updates
-        self._size += size
-        self.full = len(self._updates) >= PAUSE_AT_UPDATES or self._size >= PAUSE_AT_BYTES
-        self._arrived.fire()
-        return True
+    @property
+    def overflowing(self) -> bool:
+        return len(self._updates) > MOST_UNREAD_UPDATES or self._size > MOST_UNREAD_BYTES
 
-    async def take(self) -> list[Update]:
-        """Waits for updates. There are none once it is closed and all are read."""
-        while not self._updates and not self._closed:
-            await self._arrived.wait()
+    def put(self, updates: list[Update], size: int) -> bool:
+        """Returns whether there is room for more. Past `overflowing`, it keeps nothing."""
+        if not (self.closed or (self.full and self.overflowing)):
+            self._updates += updates
+            self._size += size
+            self.full = len(self._updates) >= PAUSE_AT_UPDATES or self._size >= PAUSE_AT_BYTES
+            self.arrived.fire()
+        return not self.full
+
+    def take(self) -> list[Update]:
         updates, self._updates, self._size = self._updates, [], 0
         if self.full:
             self._make_room()
@@ -61,9 +60,9 @@ class UpdateQueue:
 
     def close(self) -> None:
         """Takes no more. What it holds can still be read."""
-        self._closed = True
+        self.closed = True
         self._make_room()
-        self._arrived.fire()
+        self.arrived.fire()
 
     def _make_room(self) -> None:
         self.full = False
@@ -91,7 +90,10 @@ class UpdateCallback:
 
     async def run(self) -> None:
         with self._running:
-            while (batch := await self.queue.take()) and not self._running.cancel_called:
+            while not self.queue.closed:
+                if not (batch := self.queue.take()):
+                    await self.queue.arrived.wait()
+                    continue
                 self._taken += len(batch)
                 self._batch = iter(batch)
                 _delivering.set(self._batch)

@@ -43,6 +43,8 @@ class Dialect:
     """Looked for in the home, and in the session's directory and above. They are only read."""
     meta_keys: ClassVar[tuple[str, ...]] = ()
     """The keys of `opening_meta`, which a replay does not compare."""
+    reads_tool_output: ClassVar[bool] = False
+    """Whether `read_update` must be shown every update of a tool call, even with no `_meta`."""
     counts_last_request: ClassVar[bool] = False
     """Whether a prompt's usage leaves out the requests before a tool call."""
     set_before_command: ClassVar[str | None] = None

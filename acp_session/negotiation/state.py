@@ -1,5 +1,6 @@
 """A session's settings as the agent last gave them: which option is which, and its value."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from acp_session.negotiation.wanted import NAMED_SETTINGS
@@ -14,6 +15,9 @@ _SIGNS = {
 }
 _ON_BY_OFF = {"off": "on", "false": "true", "disabled": "enabled"}
 _SWITCH = frozenset({*_ON_BY_OFF, *_ON_BY_OFF.values()})
+
+_Signs = tuple[str | None, str | None, Route, bool]
+"""An option's id, category and route, and whether it is an on/off switch."""
 
 
 class State(NamedTuple):
@@ -75,24 +79,27 @@ class State(NamedTuple):
 
 
 def _by_setting(options: list[Option]) -> dict[str, Option]:
-    found: dict[str, Option] = {}
-    taken: set[str | None] = set(NAMED_SETTINGS)
-    selects = [option for option in options if option.route == "select"]
+    signs = tuple([(o.id, o.category, o.route, _SWITCH.issuperset(o.values)) for o in options])
+    return {setting: options[at] for setting, at in _places(signs)}
+
+
+@lru_cache(maxsize=256)
+def _places(options: tuple[_Signs, ...]) -> list[tuple[str, int]]:
+    """Which option each setting is. An agent's answer seldom changes that, so it is kept."""
+    found: dict[str, int] = {}
+    selects = [at for at, (_, _, route, _) in enumerate(options) if route == "select"]
     for setting, (category, ids) in _SIGNS.items():
-        candidates = [option for option in selects if option.category == category]
-        candidates = candidates or [option for option in selects if option.id in ids]
-        if len(candidates) > 1:
-            candidates.sort(key=lambda option: _rank(option, ids))
-        if candidates:
-            found[setting] = candidates[0]
-            taken.add(candidates[0].id)
-    for option in options:
-        if option.id is not None and option.id not in taken:
-            found.setdefault(option.id, option)
-    return found
+        candidates = [at for at in selects if options[at][1] == category]
+        if candidates := candidates or [at for at in selects if options[at][0] in ids]:
+            found[setting] = min(candidates, key=lambda at: _rank(options[at], ids))
+    taken = {*NAMED_SETTINGS, *(options[at][0] for at in found.values())}
+    for at, (id, *_) in enumerate(options):
+        if id is not None and id not in taken:
+            found.setdefault(id, at)
+    return list(found.items())
 
 
-def _rank(option: Option, ids: tuple[str, ...]) -> tuple[bool, int]:
+def _rank(option: _Signs, ids: tuple[str, ...]) -> tuple[bool, int]:
     """Agents put a provider in the model's category, and an on/off switch in the effort's."""
-    is_companion = option.id == "provider" or _SWITCH.issuperset(option.values)
-    return is_companion, ids.index(option.id) if option.id in ids else len(ids)
+    id, _, _, is_switch = option
+    return id == "provider" or is_switch, ids.index(id) if id in ids else len(ids)

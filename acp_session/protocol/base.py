@@ -25,7 +25,7 @@ class Wire(BaseModel):
     @property
     def meta(self) -> Any:
         """The `_meta` field, in which agents put their extensions."""
-        return (self.model_extra or {}).get("_meta")
+        return (self.__pydantic_extra__ or {}).get("_meta")
 
     @model_serializer(mode="wrap")
     def _without_absent_fields(self, dump: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]

@@ -11,6 +11,9 @@ from acp_session.protocol.updates import ConfigOptionUpdate
 Route = Literal["select", "boolean", "old_model", "old_mode"]
 BOOLEANS = {"true": "true", "false": "false"}
 
+_MOST_REMEMBERED = 64
+_last_read: dict[str, tuple[list[Any], dict[str, str]]] = {}
+
 
 class Option(NamedTuple):
     """One thing that can be set. `values` maps each id to its name, in the agent's order."""
@@ -35,6 +38,8 @@ def read_report(result: Any) -> Report:
     if not isinstance(result, dict):
         return Report()
     models, modes = result.get("models"), result.get("modes")
+    if models is None and modes is None:
+        return Report(read_options(result.get("configOptions")))
     return Report(
         read_options(result.get("configOptions")),
         _old_list(models, "old_model", "currentModelId", "availableModels", "modelId"),
@@ -65,7 +70,7 @@ def _option(raw: Json) -> Option | None:
     if raw.get("type") == "boolean" and isinstance(current, bool):
         return Option(id, category, "boolean", spell(current), BOOLEANS)
     if raw.get("type", "select") == "select" and isinstance(entries, list):
-        return Option(id, category, "select", text_or_none(current), _values(entries, "value"))
+        return Option(id, category, "select", text_or_none(current), _values_of(id, entries))
     return None
 
 
@@ -73,6 +78,16 @@ def _old_list(raw: Any, route: Route, current: str, available: str, key: str) ->
     if raw is None or not isinstance(entries := dig(raw, available), list):
         return None
     return Option(None, None, route, text_or_none(raw.get(current)), _values(entries, key))
+
+
+def _values_of(id: str, entries: list[Any]) -> dict[str, str]:
+    """Agents repeat every list with every answer, and comparing one is faster than reading it."""
+    last_entries, values = _last_read.get(id, (None, {}))
+    if entries != last_entries:
+        if len(_last_read) > _MOST_REMEMBERED:
+            _last_read.clear()
+        _last_read[id] = _, values = entries, _values(entries, "value")
+    return values
 
 
 def _values(entries: list[Any], key: str) -> dict[str, str]:

@@ -22,7 +22,9 @@ class ReplyText:
     def __init__(self, earlier_ids: list[MessageId]) -> None:
         self.has_other_content = False
         self._buffer = StringIO(newline="")
-        self._message_id: MessageId = None
+        self.write = self._buffer.write
+        """Adds text to the message that is under way."""
+        self.message_id: MessageId = None
         self._starts: list[tuple[MessageId, int]] = [(None, 0)]
         self._earlier_ids = earlier_ids
 
@@ -31,8 +33,8 @@ class ReplyText:
         return self._buffer.tell()
 
     def add(self, chunk: AgentMessageChunk) -> None:
-        if chunk.message_id != self._message_id:
-            self._message_id = chunk.message_id
+        if chunk.message_id != self.message_id:
+            self.message_id = chunk.message_id
             self._starts.append((chunk.message_id, self.length))
         if type(content := chunk.content) is TextBlock:
             self._buffer.write(content.text)
@@ -41,7 +43,7 @@ class ReplyText:
 
     def note_tool_call(self) -> None:
         """For an agent that gives no ids, this is what ends a message."""
-        if self._message_id is None and self.length > self._starts[-1][1]:
+        if self.message_id is None and self.length > self._starts[-1][1]:
             self._starts.append((None, self.length))
 
     def void_message(self) -> bool:

@@ -3,7 +3,7 @@
 This only saves building the `dict` first. A line that it declines is read in the usual way.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Annotated, Literal
 
@@ -38,27 +38,29 @@ def validator() -> Callable[[Line], _Notification]:
     return TypeAdapter(_Notification).validator.validate_json
 
 
-Run = tuple[str, list[Update], list[Line]]
+Run = tuple[str, list[Update], Sequence[Line]]
 """A session's id, some updates of its that came one after another, and their lines."""
 
 
-def in_runs(lines: Iterable[Line]) -> Iterator[Run | Line]:
+def in_runs(lines: Sequence[Line]) -> list[Run | Line]:
     """In order: each run of one session's streamed updates, and each other line as it is."""
-    validate = validator()
-    run: Run | None = None
+    validate, session_id, start = validator(), "", 0
+    items: list[Run | Line] = []
+    run: list[Update] = []
     for line in lines:
         try:
             params = validate(line)["params"] if run or _SIGN in line else None
         except ValueError:
             params = None
-        if run and params and params["sessionId"] == run[0]:
-            run[1].append(params["update"])
-            run[2].append(line)
-            continue
-        if run:
-            yield run
-        run = (params["sessionId"], [params["update"]], [line]) if params else None
-        if not run:
-            yield line
+        if run and (params is None or params["sessionId"] != session_id):
+            items.append((session_id, run, lines[start : (start := start + len(run))]))
+            run = []
+        if params is None:
+            items.append(line)
+            start += 1
+        else:
+            session_id = params["sessionId"]
+            run.append(params["update"])
     if run:
-        yield run
+        items.append((session_id, run, lines[start:]))
+    return items

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic_core import PydanticSerializationError
 
 from acp_session.errors import StoreError
-from acp_session.store.threads import result_of
+from acp_session.waking import result_of
 
 LOCK_WAIT = 20
 

@@ -5,11 +5,16 @@ once, and a forked child does not inherit them.
 """
 
 import os
+import sys
 import threading
 from contextlib import suppress
-from hashlib import sha256
 
 from acp_session.errors import SessionStateError
+
+if sys.platform != "win32":
+    import fcntl
+
+_BYTES = 2**61 - 1  # a prime, so that every character of an id counts
 
 
 class _OpenConversations:
@@ -42,10 +47,8 @@ class _OpenConversations:
         self._file: int | None = None
 
     def _lock(self, conversation: str, *, take: bool) -> bool:
-        if os.name != "posix":
+        if sys.platform == "win32":
             return True
-        import fcntl
-
         action = fcntl.LOCK_EX | fcntl.LOCK_NB if take else fcntl.LOCK_UN
         if self._file is None:
             # Not TMPDIR, in which two processes may differ. Without a writable /tmp, the guard
@@ -54,7 +57,7 @@ class _OpenConversations:
                 path = f"/tmp/acp-session-{os.getuid()}.lock"
                 self._file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
         if self._file is not None:
-            byte = int.from_bytes(sha256(conversation.encode(errors="replace")).digest()[:7])
+            byte = int.from_bytes(conversation.encode(errors="replace")) % _BYTES
             try:
                 fcntl.lockf(self._file, action, 1, byte)
             except (BlockingIOError, PermissionError):

@@ -15,8 +15,8 @@ from acp_session.errors import StoreError
 from acp_session.store.database import Database, Sql, SqlDialect
 from acp_session.store.schema import bring_up_to_date
 from acp_session.store.sql import DEFAULT_SCOPE, SqlStore
-from acp_session.store.threads import result_of
 from acp_session.values.secrets import Secrets
+from acp_session.waking import result_of
 
 ANSWER_WAIT = 12.0
 

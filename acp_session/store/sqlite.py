@@ -12,7 +12,7 @@ from typing import TypeVar
 from acp_session.store.database import LOCK_WAIT, Database, Sql, SqlDialect
 from acp_session.store.schema import bring_up_to_date
 from acp_session.store.sql import DEFAULT_SCOPE, SqlStore
-from acp_session.store.threads import result_of
+from acp_session.waking import result_of
 
 _Result = TypeVar("_Result")
 _DIALECT = SqlDialect("?", begin=("BEGIN IMMEDIATE",), lock=())

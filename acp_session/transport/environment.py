@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from fnmatch import translate
+from functools import lru_cache
 
 from acp_session.values.kinds import Kind
 from acp_session.values.runtime import RuntimeConfig
@@ -45,10 +46,14 @@ def agent_environment(config: RuntimeConfig, kind: Kind | None) -> dict[str, str
 
 
 def _matching(variables: Mapping[str, str], globs: Iterable[str]) -> dict[str, str]:
-    patterns = (translate(glob if "=" in glob else f"{glob}=*") for glob in globs)
-    allowed = re.compile("|".join(patterns))
+    allowed = _pattern(tuple(globs))
     return {
         name: value
         for name, value in variables.items()
         if allowed.match(f"{name}=") or (value.isalnum() and allowed.match(f"{name}={value}"))
     }
+
+
+@lru_cache
+def _pattern(globs: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(translate(glob if "=" in glob else f"{glob}=*") for glob in globs))

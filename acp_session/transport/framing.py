@@ -1,6 +1,7 @@
 """From an agent's bytes to its messages, one a line."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic_core import from_json
@@ -30,11 +31,11 @@ class Framer:
         self._unfinished = bytearray()
         self._values_at_most = 0
 
-    def lines(self, data: bytes) -> list[Line]:
+    def lines(self, data: bytes) -> Sequence[Line]:
         """The lines that `data`, one read, completes. At the end of the stream, feed a newline."""
         unfinished = self._unfinished
         if not unfinished and data[-1:] == b"\n":
-            return [*data[:-1].split(b"\n")]
+            return data[:-1].split(b"\n")
         end = data.find(b"\n")
         if len(unfinished) + (len(data) if end < 0 else end) > LONGEST_LINE:
             self._unfinished = bytearray()

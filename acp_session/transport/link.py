@@ -2,12 +2,16 @@
 
 from typing import Protocol
 
+from acp_session.waking import OnReadable
+
 # Few enough updates that they are read and freed before the garbage collector's next pass. With
 # 64 KiB they outlive it, and the full collections that follow take a quarter of streaming's time.
 BATCH_SIZE = 16 * 2**10
 
 
 class Link(Protocol):
+    """Bytes to and from one agent, and its life."""
+
     @property
     def pid(self) -> int | None: ...
 
@@ -24,8 +28,8 @@ class Link(Protocol):
     def read(self) -> bytes | None:
         """A batch of what has arrived: `None` if nothing has yet, and `b""` at the end."""
 
-    async def readable(self) -> None:
-        """After `read` has given `None`, waits until it may give more."""
+    async def read_while(self, on_readable: OnReadable) -> None:
+        """Calls back whenever `read` may give something, until it returns `False`."""
 
     async def run(self) -> None:
         """Tends the agent, and returns when it exits."""

@@ -6,6 +6,7 @@ from pydantic_core import from_json, to_json
 from acp_session.protocol.base import Json
 from acp_session.transport.link import BATCH_SIZE
 from acp_session.values.runtime import Respond
+from acp_session.waking import OnReadable, Signal, read_while
 
 
 def frame(message: Json) -> bytes:
@@ -23,7 +24,7 @@ class MemoryLink:
         self._respond = respond
         self._output = bytearray()
         self._complaint = ""
-        self._arrived = anyio.Event()
+        self._arrived = Signal()
         self._exited = anyio.Event()
 
     def send(self, sent: bytes) -> None:
@@ -35,16 +36,15 @@ class MemoryLink:
         except AssertionError as complaint:
             self._complaint = str(complaint)
             self._exit(1)
-        self._arrived.set()
+        self._arrived.fire()
 
     def read(self) -> bytes | None:
         data = bytes(self._output[:BATCH_SIZE])
         del self._output[:BATCH_SIZE]
         return data or None
 
-    async def readable(self) -> None:
-        self._arrived = anyio.Event()
-        await self._arrived.wait()
+    async def read_while(self, on_readable: OnReadable) -> None:
+        await read_while(on_readable, self._arrived.wait)
 
     async def run(self) -> None:
         await self._exited.wait()

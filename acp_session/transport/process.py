@@ -18,6 +18,7 @@ from acp_session.errors import ConfigurationError
 from acp_session.transport.group import ProcessGroup
 from acp_session.transport.link import BATCH_SIZE
 from acp_session.transport.watchdog import WATCHDOG
+from acp_session.waking import OnReadable, read_descriptor_while
 
 _STDERR_READ = 65536
 _STDERR_KEPT = 32768
@@ -91,8 +92,8 @@ class Process:
     def read(self) -> bytes | None:
         return self._stdout.read(BATCH_SIZE)
 
-    async def readable(self) -> None:
-        await anyio.wait_readable(self._stdout.fileno())
+    async def read_while(self, on_readable: OnReadable) -> None:
+        await read_descriptor_while(on_readable, self._stdout.fileno())
 
     async def run(self) -> None:
         # The exit is watched, not only the end of stdout, which a child may hold open.

@@ -1,6 +1,7 @@
 """Writes a transcript: a header, then each message with its sender, masked."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import reduce
 from operator import getitem
@@ -66,7 +67,7 @@ class Recorder:
             line = to_json({"from": sender, "message": message | self._secrets.mask_json(contents)})
         self._unwritten += line + b"\n"
 
-    def note_run(self, session_id: str, updates: list[Update], lines: list[Line]) -> None:
+    def note_run(self, session_id: str, updates: list[Update], lines: Sequence[Line]) -> None:
         """A line that can hold no part of a secret is written as it came."""
         for update, line in zip(updates, lines, strict=True):
             if self._is_plain(session_id, update, line):

@@ -22,6 +22,7 @@ from acp_session.transport.agent_errors import AgentErrors
 from acp_session.transport.framing import Framer, LimitExceeded, decode
 from acp_session.transport.link import BATCH_SIZE, Link
 from acp_session.transport.recorder import Recorder
+from acp_session.waking import Signal, deadline_after
 
 METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
@@ -85,7 +86,8 @@ class JsonRpc:
         self._pending: dict[int, tuple[str, OnAnswer]] = {}
         self._failure: Callable[[str], AgentError] | None = None
         self._listening = anyio.CancelScope()
-        self._pause: anyio.Event | None = None
+        self._may_resume = Signal()
+        self._at_the_end = False
         # Built now, while the agent is still starting, and not on its first chunk.
         streaming.validator()
 
@@ -111,20 +113,19 @@ class JsonRpc:
     ) -> _Result:
         """`read` runs in wire order, even on an answer that comes after we have stopped waiting."""
         outcome: list[_Result | AgentError] = []
-        done = anyio.Event()
+        answered = Signal()
 
         def on_answer(result: Any, error: AgentError | None) -> None:
             try:
                 outcome.append(error or read(result))
             except ValueError as flaw:
                 outcome.append(self._errors.broken(call.method, str(flaw)))
-            done.set()
+            answered.fire()
 
         self.request(call, on_answer)
         self._waiting_calls += 1
         try:
-            with anyio.move_on_after(timeout):
-                await done.wait()
+            await answered.wait_until(deadline_after(timeout))
         finally:
             self._waiting_calls -= 1
         if not outcome:
@@ -164,24 +165,23 @@ class JsonRpc:
 
     def resume(self) -> None:
         """Has a paused reader ask again whether it should pause."""
-        if self._pause:
-            self._pause.set()
+        self._may_resume.fire()
 
     async def _read(self) -> None:
-        while (data := self._link.read()) != b"":
-            if data is None:
-                await self._link.readable()
-                continue
-            self._hand_over(data)
-            # Whoever was woken goes first, to read this batch or to send its next request.
-            await anyio.lowlevel.checkpoint()
+        while not self._at_the_end:
             # A call that is made inside a slow consumer's loop needs its answer.
-            while not self._waiting_calls and self._handler.should_pause():
-                self._pause = anyio.Event()
-                await self._pause.wait()
-                self._pause = None
+            while self._handler.should_pause() and not self._waiting_calls:
+                await self._may_resume.wait()
+            await self._link.read_while(self._read_once)
         await anyio.sleep(_EXIT_AFTER_EOF)
         self._listening.cancel()
+
+    def _read_once(self) -> bool | None:
+        if data := self._link.read():
+            self._hand_over(data)
+            return not self._handler.should_pause() or bool(self._waiting_calls)
+        self._at_the_end = data is not None
+        return False if self._at_the_end else None
 
     def _hand_over(self, data: bytes) -> None:
         if self._failure:

@@ -50,7 +50,7 @@ UPDATE = st.fixed_dictionaries(
 def test_the_shortcut_reads_what_the_usual_way_does_in_the_same_order(notifications):
     envelope = {"jsonrpc": "2.0", "method": "session/update"}
     read = []
-    for item in in_runs(json.dumps(envelope | {"params": p}).encode() for p in notifications):
+    for item in in_runs([json.dumps(envelope | {"params": p}).encode() for p in notifications]):
         if isinstance(item, tuple):
             read += [(item[0], update) for update in item[1]]
         else:
