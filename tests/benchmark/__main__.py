@@ -8,13 +8,15 @@ import os
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 from statistics import median
 
 from acp_session.dialects import KINDS
 from tests.benchmark.report import shown
-from tests.live.lab import open_lab
+from tests.benchmark.work import FLOOD, PACE
+from tests.live.lab import INSTALLED, open_lab
 
-ROUNDS = 11
+ROUNDS = int(os.environ.get("ROUNDS", 11))
 IMPORTS = {
     # Ours loads lazily, so the backend and the first validators are loaded here too.
     "ours": "import anyio; from acp_session import open_session, resolve; "
@@ -48,9 +50,12 @@ def real(kind, model, effort_id, side):
 
 
 ROWS = {
+    "A chunk at a model's pace, 50 agents, CPU": case("paced", 50, 200, "stream"),
+    "At that pace, to `on_update`": case("paced", 50, 200, "on_update"),
+    "At that pace, with a transcript": case("paced", 50, 200, "transcript"),
+    "At that pace, evenly spread": case("paced", 50, 200, "spread"),
     "Message chunks": case("stream", "chunks", 50_000, 0, "content"),
     "Tool-call updates": case("stream", "tools", 20_000, 200, "status"),
-    "Chunks that come one at a time, CPU": case("stream", "drip", 2000, 0, "content"),
     "Open and negotiate, 12 models": case("negotiate", 12, 500),
     "Open and negotiate, 400 models": case("negotiate", 400, 60),
     "A permission round trip, ready-made policy": case("permissions", 3000, True),
@@ -68,6 +73,23 @@ ROWS = {
 }
 
 
+OURS_ALONE = {
+    "Fleet: the loop's worst stall while 500 agents start and close": case("fleet", 500, False),
+    "Fleet: closing 1,000 agents whose children take a second to stop": case("fleet", 1000, True),
+}
+TYPESCRIPT = {
+    "TypeScript: a chunk at a model's pace, 50 agents, CPU": (50, "paced", 200, PACE),
+    "TypeScript: message chunks": (1, "chunks", 50_000, 0),
+    "TypeScript: tool-call updates": (1, "tools", 20_000, 200),
+}
+
+
+def typescript(arguments):
+    client = Path(__file__).with_name("sdk.mjs")
+    given = json.dumps([str(INSTALLED), FLOOD, *arguments])
+    return float(subprocess.check_output([INSTALLED / "node/bin/node", client, given]))
+
+
 def main(word=""):
     print("| Work | SDK | Ours | Ratio |\n|---|---|---|---|")
     for name, take in ROWS.items():
@@ -77,6 +99,13 @@ def main(word=""):
             theirs, ours = map(median, zip(*rounds, strict=True))
             show = (lambda megabytes: f"{megabytes:.0f} MB") if is_memory else shown
             print(f"| {name} | {show(theirs)} | {show(ours)} | {theirs / ours:.1f}x |", flush=True)
+    for name, take in OURS_ALONE.items():
+        if word.lower() in name.lower():
+            print(f"| {name} | | {shown(median(take('ours') for _ in range(3)))} | |", flush=True)
+    for name, arguments in TYPESCRIPT.items():
+        if word.lower() in name.lower():
+            theirs = median(typescript(arguments) for _ in range(ROUNDS))
+            print(f"| {name} | {shown(theirs)} | | |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,16 +1,28 @@
 """Our side of the comparison: the public API, default settings, a known kind."""
 
 import os
+from tempfile import TemporaryDirectory
 from time import perf_counter
 
 import anyio
 
 from acp_session import RuntimeConfig, Starter, allow_all, connect, open_session
-from tests.benchmark.work import EFFORT, FLOOD, MODEL, clock_for, dawdle, measure, peak_megabytes
+from tests.benchmark.work import (
+    EFFORT,
+    FLOOD,
+    MODEL,
+    PACE,
+    dawdle,
+    in_step,
+    measure,
+    peak_megabytes,
+)
 
 
 def flood(models=12):
-    return RuntimeConfig(name="flood", kind="codex", command=FLOOD, env={"MODELS": str(models)})
+    # With a key, as real agents have, so that a transcript has something to look for.
+    env = {"MODELS": str(models), "OPENAI_API_KEY": "sk-proj-0123456789abcdefghijklmnop"}
+    return RuntimeConfig(name="flood", kind="codex", command=FLOOD, env=env)
 
 
 async def read(session, prompt, field, slowly=False):
@@ -26,10 +38,52 @@ async def read(session, prompt, field, slowly=False):
 async def stream(kind, count, size, field, transcript=None):
     async with open_session(flood(), transcript=transcript) as session:
         await read(session, f"{kind} 1 {size}", field)
-        clock = clock_for(kind)
-        start = clock()
+        start = perf_counter()
         assert await read(session, f"{kind} {count} {size}", field) == count
-        return (clock() - start) / count
+        return (perf_counter() - start) / count
+
+
+async def paced(agents, chunks, how):
+    seen, prompts, text = [], [], f"paced {chunks} {PACE}"
+    with TemporaryDirectory() as folder:
+        async with Starter() as starter:
+            for number in range(agents):
+                given = {
+                    "on_update": {"on_update": lambda update: seen.append(bool(update.content))},
+                    "transcript": {"transcript": f"{folder}/{number}"},
+                }.get(how, {})
+                session = await starter.start(flood(), model=MODEL, effort=EFFORT, **given)
+                await session.prompt("chunks 1")
+                streams = how != "on_update"
+                prompts.append(read(session, text, "content") if streams else session.prompt(text))
+            return await in_step(prompts, how) / agents / chunks
+
+
+async def fleet(agents, with_children):
+    """The loop's worst stall while all start and close at once; or how long the closing takes."""
+    sessions, stalls = [], []
+
+    async def start():
+        sessions.append(session := await starter.start(flood(), model=MODEL, effort=EFFORT))
+        await session.prompt("child 1" if with_children else "chunks 1")
+
+    async def watch():
+        while True:
+            before = perf_counter()
+            await anyio.sleep(0.005)
+            stalls.append(perf_counter() - before - 0.005)
+
+    async with anyio.create_task_group() as watching:
+        watching.start_soon(watch)
+        async with Starter() as starter:
+            async with anyio.create_task_group() as tasks:
+                for _ in range(agents):
+                    tasks.start_soon(start)
+            closing = perf_counter()
+        closing = perf_counter() - closing
+        await anyio.sleep(0.01)
+        watching.cancel_scope.cancel()
+    return closing if with_children else max(stalls)
 
 
 async def negotiate(models, count):

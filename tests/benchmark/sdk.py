@@ -7,7 +7,16 @@ from time import perf_counter
 from acp import PROTOCOL_VERSION, Client, spawn_agent_process
 from acp.schema import AllowedOutcome, RequestPermissionResponse, TextContentBlock
 
-from tests.benchmark.work import EFFORT, FLOOD, MODEL, clock_for, dawdle, measure, peak_megabytes
+from tests.benchmark.work import (
+    EFFORT,
+    FLOOD,
+    MODEL,
+    PACE,
+    dawdle,
+    in_step,
+    measure,
+    peak_megabytes,
+)
 
 
 class Reader(Client):
@@ -53,10 +62,21 @@ async def stream(kind, count, size, field):
     async with started(client := Reader(field)) as connection:
         session = await opened(connection)
         await prompt(connection, session, f"{kind} 1 {size}", client, 1)
-        clock = clock_for(kind)
-        start = clock()
+        start = perf_counter()
         await prompt(connection, session, f"{kind} {count} {size}", client, count + 1)
-        return (clock() - start) / count
+        return (perf_counter() - start) / count
+
+
+async def paced(agents, chunks, how):
+    """It has only a callback, and no transcript, so each way of ours is set beside that."""
+    async with AsyncExitStack() as stack:
+        prompts = []
+        for _ in range(agents):
+            connection = await stack.enter_async_context(started(client := Reader("content")))
+            await prompt(connection, session := await opened(connection), "chunks 1", client, 1)
+            text = f"paced {chunks} {PACE}"
+            prompts.append(prompt(connection, session, text, client, chunks + 1))
+        return await in_step(prompts, how) / agents / chunks
 
 
 async def negotiate(models, count):
