@@ -1,6 +1,10 @@
 """The built-in kinds' names. `--help` lists them, so this module imports nothing."""
 
-KIND_NAMES = ("codex", "claude-code", "gemini", "opencode", "demo")
+KIND_NAMES = (
+    *("codex", "claude-code", "gemini", "opencode"),
+    *("copilot", "kimi", "qwen", "goose", "cline", "pi", "vibe", "hermes"),
+    "demo",
+)
 """Each has a module of the same name in `dialects/`."""
 
 

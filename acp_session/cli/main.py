@@ -12,15 +12,12 @@ from acp_session.cli.options import (
     setting_options,
     store_options,
 )
+from acp_session.kind_names import KIND_NAMES
 from acp_session.version import VERSION
 
+_HELP = f"""Run coding agents over ACP, on the model and effort that you ask for.
 
-@click.group(cls=CommandLine, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(VERSION, prog_name="acp-session")
-def main() -> None:
-    """Run coding agents over ACP, on the model and effort that you ask for.
-
-    RUNTIME is a kind (codex, claude-code, gemini, opencode, demo) or the name of a configuration.
+    RUNTIME is a kind ({", ".join(KIND_NAMES)}) or the name of a configuration.
 
     \b
     Examples:
@@ -34,6 +31,12 @@ def main() -> None:
       1  the turn failed or stopped    4  the agent failed
       2  wrong request, file or store  130, 143  Ctrl-C, SIGTERM
     """
+
+
+@click.group(cls=CommandLine, help=_HELP, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(VERSION, prog_name="acp-session")
+def main() -> None:
+    pass
 
 
 @main.command(short_help="Run one prompt.")

@@ -27,13 +27,16 @@ from acp_session.waking import deadline_after
 
 LATE_OPTIONS_WAIT = 1.0
 
+_LOOK_EVERY = 0.25
+
 
 class Negotiator:
     """New, resumed, reconfigured and drifted sessions all go through its `negotiate`."""
 
     def __init__(
-        self, connection: Connection, settings: SessionSettings, timeouts: Timeouts
+        self, connection: Connection, settings: SessionSettings, timeouts: Timeouts, settle: float
     ) -> None:
+        self._settle = settle
         self._connection = connection
         self._settings = settings
         self._timeouts = timeouts
@@ -108,7 +111,13 @@ class Negotiator:
                 # With thinking off, an effort is accepted and means nothing.
                 pins = [exact_pin(id, on) for id, on in switches.items() if id not in wanted.pins]
                 await self.set_our_own(session_id, pins)
-            await self._send(session_id, pin, wanted, steps)
+            try:
+                await self._send(session_id, pin, wanted, steps)
+            except NegotiationError as error:
+                is_unlisted = (error.setting, error.reason) == ("model", "not_offered")
+                if not (is_unlisted and await self._models_change(session_id)):
+                    raise
+                await self._send(session_id, pin, wanted, steps)
 
     async def set_our_own(self, session_id: str, pins: list[Pin]) -> None:
         """Sets values that no caller asked for, and that are not kept as pins."""
@@ -116,6 +125,23 @@ class Negotiator:
             wanted = self._settings.wanted.model_copy(update={"pins": {}}).with_pins(pins)
             for pin in in_order(wanted):
                 await self._send(session_id, pin, wanted, {})
+
+    async def _models_change(self, session_id: str) -> bool:
+        """Some agents list a built-in catalogue at first, and their own models only after a set."""
+        settings, deadline = self._settings, deadline_after(self._connection.dialect.late_models)
+        listed = settings.state.options.get("model")
+        harmless = settings.state.options.get("mode") or listed
+        if not (listed and listed.id and harmless and harmless.id and harmless.current):
+            return False
+        again = exact_pin("model" if harmless is listed else "mode", harmless.current)
+        await anyio.sleep(self._settle)
+        while True:
+            with suppress(NegotiationError):
+                await self.set_our_own(session_id, [again])
+            has_changed = settings.state.options.get("model", listed).values != listed.values
+            if has_changed or anyio.current_time() >= deadline:
+                return has_changed
+            await anyio.sleep(_LOOK_EVERY)
 
     async def _send(
         self, session_id: str, pin: Pin, wanted: Wanted, steps: dict[str, Step]

@@ -128,16 +128,19 @@ async def read_offers(
 async def _visit_each_model(session: SessionState, on_progress: OnProgress | None) -> None:
     settings, negotiate = session.settings, session.negotiator.negotiate
     at_first, no_pins = settings.state, settings.wanted
-    option = at_first.options.get("model")
+    visited: set[str] = set()
     # The old way of setting a model answers with no list, so there is nothing to read.
-    models = list(option.values) if option and option.id else []
-    for done, model in enumerate(models, 1):
+    while (option := settings.state.options.get("model")) and option.id:
+        # The list may change on the way.
+        if not (left := [model for model in option.values if model not in visited]):
+            break
+        visited.add(left[0])
         # A model that the agent will not switch to keeps its efforts as not seen.
         with suppress(NegotiationError):
-            pin = Pin(setting="model", source="call", target=Exact(model))
+            pin = Pin(setting="model", source="call", target=Exact(left[0]))
             await negotiate(session.id, no_pins.with_pins([pin]), {})
         if on_progress:
-            on_progress(done, len(models))
+            on_progress(len(visited), len(visited) + len(left) - 1)
     # Some agents keep the last settings as the user's defaults.
     with suppress(NegotiationError):
         await session.negotiator.set_our_own(

@@ -16,7 +16,7 @@ from acp_session.client.request import (
     directory,
 )
 from acp_session.client.session_state import SessionState
-from acp_session.dialects import dialect_for
+from acp_session.dialects import dialect_at_launch
 from acp_session.errors import SessionStateError
 from acp_session.log import Log
 from acp_session.negotiation.runtimes import command_of, kind_of, name_of
@@ -135,13 +135,13 @@ class RunningAgent:
 def _plan(config: RuntimeConfig, cwd: str, only_session: SessionRequest | None) -> Plan:
     kind = kind_of(config)
     command = () if config.in_process else command_of(config)
-    environment = agent_environment(config, kind)
+    dialect = dialect_at_launch(kind, command)
+    environment = dialect.kind.env | agent_environment(config, kind)
     if only_session and command:
-        dialect = dialect_for(kind, None)
         environment |= dialect.variables(only_session.situation(dialect, environment))
     name = name_of(config)
     log = only_session.log if only_session else Log(agent=name)
-    return Plan(config, kind, name, command, cwd, environment, log)
+    return Plan(config, kind, name, command, cwd, environment, log, dialect.private_home)
 
 
 @asynccontextmanager

@@ -23,7 +23,13 @@ from acp_session.client.turn_outcome import TurnFailure
 from acp_session.client.turn_state import Stage, TurnState
 from acp_session.client.updates import UpdateCallback, UpdateQueue
 from acp_session.dialects.base import Situation
-from acp_session.errors import AcpSessionError, AgentError, NegotiationError, SessionStateError
+from acp_session.errors import (
+    AcpSessionError,
+    AgentError,
+    NegotiationError,
+    SessionNotFoundError,
+    SessionStateError,
+)
 from acp_session.negotiation.wanted import Wanted
 from acp_session.protocol import requests
 from acp_session.protocol.answers import read_session_id, read_steering
@@ -34,6 +40,7 @@ from acp_session.store.save_queue import SaveQueue
 from acp_session.values.kinds import DEFAULT_SETTLE
 from acp_session.values.record import SessionRecord
 from acp_session.values.secrets import Secrets
+from acp_session.waking import deadline_after
 
 
 class Phase(Enum):
@@ -74,7 +81,6 @@ class SessionState:
         self.secrets = Secrets(connection.errors.secrets)
         self.closed = anyio.Event()
         self.settings = SessionSettings(request.wanted, request.log, self._drifted)
-        self.negotiator = Negotiator(connection, self.settings, timeouts)
         saves = None
         if (store := given.get("store")) is not None:
             saves = SaveQueue(store, connection.tasks, timeouts.request, request.log)
@@ -84,9 +90,11 @@ class SessionState:
             self.callback = UpdateCallback(on_update, UpdateQueue(connection.rpc.resume), self.fail)
         by_kind = kind.settle if kind else DEFAULT_SETTLE
         self.settle = by_kind if timeouts.settle is None else timeouts.settle
+        self.negotiator = Negotiator(connection, self.settings, timeouts, self.settle)
         self.request = request
         self._on_closed = on_closed
         self.inbox = Inbox(self)
+        self._banner_until: float | None = None
         self._claimed: str | None = None
         # The turn that the agent is in, which may outlast its caller.
         self.turn: TurnState | None = None
@@ -173,17 +181,25 @@ class SessionState:
         )
         history_may_trail = call.method == requests.LOAD_METHOD and self.settle
 
-        def read(result: Any) -> None:
+        def read(result: Any) -> str | None:
             self.inbox.expect_history(bool(history_may_trail))
             self.read_options(result)
+            return connection.dialect.resumed_id(result)
 
         connection.router.attach(session_id, self.inbox)
         self.inbox.expect_history(True)
-        await connection.open(call, read, self.timeouts)
+        opened = await connection.open(call, read, self.timeouts)
         if history_may_trail:
             await anyio.sleep(self.settle)
             connection.rpc.catch_up()
             self.inbox.expect_history(False)
+
+        # Some agents report success for a conversation that they have lost.
+        should_replay = call.method == requests.LOAD_METHOD and request.resume.turn_count
+        if opened not in (None, session_id) or (should_replay and not self.inbox.replayed):
+            how = "opened another" if opened not in (None, session_id) else "loaded nothing of it"
+            what = f"does not have the session to resume: it {how}."
+            raise connection.errors.error(SessionNotFoundError, call.method, what)
 
     def _opening_call(self) -> requests.Call:
         request = self.request
@@ -204,6 +220,7 @@ class SessionState:
         if self.phase is Phase.OPENING:
             self.connection.router.attach(session_id, self.inbox)
             self.keeper.note_session(session_id)
+            self._banner_until = deadline_after(self.settle) if self.settle else None
             self.read_options(result)
         elif self.connection.can_close_sessions:
             # The agent opened it after we had stopped waiting, and would keep it for good.
@@ -255,6 +272,10 @@ class SessionState:
     async def send(self, turn: TurnState) -> None:
         """Sends a turn's prompt on checked settings, unless it is cancelled first."""
         await anyio.lowlevel.checkpoint_if_cancelled()
+        if self._banner_until:
+            # Text may trail the opening, as it may a turn, and must not join the first reply.
+            await anyio.sleep_until(self._banner_until)
+            self._banner_until = None
         # What is already in the pipe belongs to the time before this turn.
         self.connection.rpc.catch_up()
         self.raise_failure()

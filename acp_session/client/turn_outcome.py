@@ -1,5 +1,6 @@
 """What a turn has brought, and the verdict on it: a reply, or why it failed."""
 
+import re
 from typing import Literal
 
 from acp_session.dialects.base import Dialect
@@ -38,7 +39,10 @@ class TurnFailure(Exception):
 class TurnOutcome:
     """Notes what arrives, and judges it once the turn is over."""
 
-    def __init__(self, dialect: Dialect, errors: AgentErrors, *, is_command: bool) -> None:
+    def __init__(
+        self, dialect: Dialect, errors: AgentErrors, error_pattern: str | None, *, is_command: bool
+    ) -> None:
+        self._error_pattern = error_pattern
         self.text = ReplyText([])
         self.answered_by: dict[str, None] = {}
         self.cancelled_by_us = False
@@ -123,8 +127,11 @@ class TurnOutcome:
         if self.error:
             return self._judged(self.error)
         agent, (*_, last) = self._errors.agent, ["", *self.text.messages()]
-        if self._marked:
-            words = self._errors.secrets.mask(self._marked.words or last).strip()[-LONGEST_QUOTE:]
+        pattern = self._error_pattern
+        if self._marked or (pattern and re.fullmatch(pattern, last.strip(), re.DOTALL)):
+            words = self._errors.secrets.mask(
+                (self._marked and self._marked.words) or last
+            ).strip()[-LONGEST_QUOTE:]
             found = self._or_the_retrys(self._dialect.diagnose(words, None, None))
             return TurnFailure(f"{agent} reported an error: {words or 'it gave no reason'}", *found)
         if self.stop_reason == "end_turn" and not (self._is_command or self.has_done_anything):

@@ -80,8 +80,10 @@ class TurnState:
         self.stage = Stage.PREPARING
         self.queue = UpdateQueue(session.connection.rpc.resume) if streamed else None
         self.command = requests.slash_command(call)
+        dialect, kind = session.connection.dialect, session.request.wanted.kind
+        error_pattern = (kind and kind.error_pattern) or dialect.kind.error_pattern
         self.outcome = TurnOutcome(
-            session.connection.dialect, session.connection.errors, is_command=bool(self.command)
+            dialect, session.connection.errors, error_pattern, is_command=bool(self.command)
         )
         self.limit_at = inf
         self.started_at = datetime.now(UTC)

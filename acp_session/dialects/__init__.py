@@ -1,6 +1,8 @@
 """One module for each agent, with all that we know of it beyond ACP. No I/O."""
 
+from collections.abc import Sequence
 from importlib import import_module
+from pathlib import PurePath
 from types import MappingProxyType
 
 from acp_session.dialects.base import Dialect
@@ -21,3 +23,11 @@ def dialect_for(kind: Kind | None, agent_name: str | None) -> Dialect:
     """The agent's own word comes first, so one that is given as an argv gets its dialect too."""
     by_kind = _BUILT_IN.get(kind.name if kind else "", UnknownAgent)
     return _BY_AGENT_NAME.get(agent_name or "", by_kind)()
+
+
+def dialect_at_launch(kind: Kind | None, command: Sequence[str]) -> Dialect:
+    """Before an agent has spoken, only its kind or its program can say which it is."""
+    if kind and kind.name in _BUILT_IN:
+        return _BUILT_IN[kind.name]()
+    program = (PurePath(command[0]).name,) if command else None
+    return next((d for d in _BUILT_IN.values() if d.kind.command[:1] == program), UnknownAgent)()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 from acp_session.dialects.reasons import Diagnosis, diagnose
-from acp_session.dialects.signs import Failed, InDoubt, Sign, UsedTokens
+from acp_session.dialects.signs import Failed, InDoubt, Sign, Switched, UsedTokens
 from acp_session.protocol.base import Json, dig, object_or_empty, objects, text_or_none
 from acp_session.protocol.requests import Call
 from acp_session.protocol.updates import Update
@@ -28,13 +28,26 @@ class Situation(NamedTuple):
     own_settings: Callable[[], str]
 
 
+class PrivateHome(NamedTuple):
+    """For an agent that saves what we set as the user's defaults, in the file `settings`.
+
+    `variable` names its home, which is otherwise `default` under the user's. `shared` is a folder
+    in it that must outlast the process.
+    """
+
+    variable: str
+    default: str
+    settings: str
+    shared: str
+
+
 class Dialect:
     """What to send an agent beyond ACP, and how to read what it says. It keeps no state.
 
     The defaults suit an agent that says nothing outside the protocol.
     """
 
-    kind: ClassVar[Kind]
+    kind: ClassVar[Kind] = Kind(name="unknown")
     agent_names: ClassVar[tuple[str, ...]] = ()
     """What the agent calls itself in `agentInfo.name`."""
     lost_session: ClassVar[str | None] = None
@@ -43,6 +56,11 @@ class Dialect:
     """Looked for in the home, and in the session's directory and above. They are only read."""
     meta_keys: ClassVar[tuple[str, ...]] = ()
     """The keys of `opening_meta`, which a replay does not compare."""
+    switches_unreported: ClassVar[bool] = False
+    """Whether `/model` switches the model while the options stay as they were."""
+    late_models: ClassVar[float] = 0
+    """For how many seconds after a session opens its list of models may still change."""
+    private_home: ClassVar[PrivateHome | None] = None
     reads_tool_output: ClassVar[bool] = False
     """Whether `read_update` must be shown every update of a tool call, even with no `_meta`."""
     counts_last_request: ClassVar[bool] = False
@@ -62,6 +80,10 @@ class Dialect:
         """Places a model's id or name. `None` is for one that could be anything, such as an ARN."""
         return None
 
+    def resumed_id(self, result: Any) -> str | None:
+        """The conversation that an answer to resuming or loading says it has opened."""
+        return text_or_none(dig(result, "sessionId"))
+
     def check_call(
         self, situation: Situation, reopening: Call, command: str | None, commands: Collection[str]
     ) -> Call | None:
@@ -76,6 +98,9 @@ class Dialect:
         """What is known of an answered turn without the agent's word. `command` starts with `/`."""
         if command:
             yield from (InDoubt("model"), InDoubt("effort"))
+            name, *arguments = command.split()
+            if self.switches_unreported and name == "/model" and arguments:
+                yield Switched(arguments[0])
 
     def read_notification(self, method: str, params: Any) -> Iterable[Sign]:
         """Reads a notification outside ACP that names the session."""

@@ -1,4 +1,7 @@
-"""The host's variables by which an agent reaches a cloud's models."""
+"""The host's variables by which an agent reaches a provider's or a cloud's models."""
+
+OPENAI = ("OPENAI_API_KEY", "OPENAI_BASE_URL")
+ANTHROPIC = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL")
 
 # Passed whether or not a switch is on: it may stand in the agent's own settings, and without its
 # region a cloud falls back to the United States.

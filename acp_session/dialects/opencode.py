@@ -26,7 +26,7 @@ class OpenCode(Dialect):
         any_provider=True,
         variables=(
             "OPENCODE_*",
-            *("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "OPENAI_API_KEY", "OPENAI_BASE_URL"),
+            *(*clouds.OPENAI, *clouds.ANTHROPIC),
             *("GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY", "OPENROUTER_API_KEY"),
             *("AZURE_API_KEY", "AZURE_RESOURCE_NAME", "AZURE_COGNITIVE_SERVICES_*"),
             *("AWS_BEARER_TOKEN_BEDROCK", *clouds.AWS_REGION, "GOOGLE_VERTEX_*"),

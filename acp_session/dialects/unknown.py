@@ -7,6 +7,7 @@ from acp_session.dialects.base import Dialect, Product, Situation
 from acp_session.dialects.claude_code import ClaudeCode
 from acp_session.dialects.codex import Codex
 from acp_session.dialects.gemini import Gemini
+from acp_session.dialects.hermes import Hermes
 from acp_session.dialects.signs import Sign, Switched
 from acp_session.protocol.base import dig, text_or_none
 from acp_session.protocol.updates import Update
@@ -15,9 +16,12 @@ _CODEX, _CLAUDE_CODE = Codex(), ClaudeCode()
 
 
 class UnknownAgent(Dialect):
-    """Many agents wrap Codex or Claude Code under another name, so we listen for their signs."""
+    """Many agents wrap one that we know under another name, so we listen for its signs."""
 
     lost_session = f"{Codex.lost_session}|{Gemini.lost_session}"
+
+    def resumed_id(self, result: Any) -> str | None:
+        return Hermes().resumed_id(result)
 
     def product(self, model: str) -> Product | None:
         return _CLAUDE_CODE.product(model)

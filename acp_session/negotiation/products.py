@@ -19,5 +19,6 @@ def is_another_model(named: str, pinned: str, offered: Mapping[str, str], dialec
     if named == pinned or pinned in OPEN_CHOICES or named in OPEN_CHOICES:
         return False
     if dialect.product(named) is None:
-        return named in offered
+        its_ids = [id for id, name in offered.items() if named in (id, name)]
+        return bool(its_ids) and pinned not in its_ids
     return differ(named, offered.get(pinned, ""), dialect) or differ(named, pinned, dialect)

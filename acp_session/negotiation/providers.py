@@ -7,7 +7,7 @@ from acp_session.errors import ConfigurationError
 from acp_session.negotiation.matching import fold, words
 from acp_session.negotiation.wanted import Pin, Wanted
 from acp_session.values.kinds import Kind
-from acp_session.values.roles import Exact, text_of
+from acp_session.values.roles import RUNTIME_DEFAULT, Exact, text_of
 
 FULL_ACCESS = "full-access"
 
@@ -17,7 +17,8 @@ _PROVIDER_BY_BRAND = {kind.brand: kind.provider for kind in KINDS.values() if ki
 
 def fit_to_kind(pin: Pin, wanted: Wanted) -> Pin:
     """The pin in the kind's own terms. Raises if the kind can never serve it."""
-    kind, target = wanted.kind, pin.target
+    kind = wanted.kind
+    target: str | Exact | None = pin.target
     if kind is None or target is None:
         return pin
     if not {"model": kind.takes_model, "effort": kind.takes_effort}.get(pin.setting, True):
@@ -29,7 +30,19 @@ def fit_to_kind(pin: Pin, wanted: Wanted) -> Pin:
         target = _own_model(target, pin, kind, wanted)
     elif pin.setting == "mode" and target == FULL_ACCESS and kind.full_access_mode:
         target = Exact(kind.full_access_mode)
+    elif pin.setting == "mode" and text_of(target) == FULL_ACCESS:
+        target = target if kind.full_access_options is None else None
     return pin if target is pin.target else pin.model_copy(update={"target": target})
+
+
+def options_for_mode(mode: Pin | None, kind: Kind | None) -> dict[str, str | bool]:
+    """Where full access is a matter of options: those, which any other mode switches off."""
+    is_new = mode and mode.requested not in (None, RUNTIME_DEFAULT) and mode.matched_by is None
+    if not (is_new and mode and kind and kind.full_access_options):
+        return {}
+    if mode.requested == FULL_ACCESS:
+        return kind.full_access_options
+    return {id: False if on is True else "off" for id, on in kind.full_access_options.items()}
 
 
 def _own_model(target: str | Exact, pin: Pin, kind: Kind, wanted: Wanted) -> str | Exact:

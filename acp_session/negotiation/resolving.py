@@ -7,7 +7,7 @@ from acp_session.dialects import KINDS
 from acp_session.errors import ConfigurationError
 from acp_session.kind_names import canonical
 from acp_session.negotiation.matching import fold
-from acp_session.negotiation.providers import fit_to_kind
+from acp_session.negotiation.providers import fit_to_kind, options_for_mode
 from acp_session.negotiation.resuming import earlier_option_pins, earlier_pin
 from acp_session.negotiation.runtimes import configuration_of, kind_of, name_of
 from acp_session.negotiation.wanted import NAMED_SETTINGS, Pin, Wanted
@@ -65,7 +65,7 @@ def resolve(
     pins += [pin for pin in earlier_options if pin.source != "call"]
     pins += _option_pins(config.options, "configuration")
     pins += [pin for pin in earlier_options if pin.source == "call"]
-    return wanted.with_pins([*pins, *_option_pins(options or {}, "call")])
+    return wanted.with_pins([*pins, *_implied(pins, kind), *_option_pins(options or {}, "call")])
 
 
 def resolve_change(
@@ -80,7 +80,7 @@ def resolve_change(
                     f"An open session cannot go back to the runtime's default {setting}. Name one."
                 )
             pins.append(fit_to_kind(pin, wanted))
-    return wanted.with_pins([*pins, *_option_pins(options, "call")])
+    return wanted.with_pins([*pins, *_implied(pins, wanted.kind), *_option_pins(options, "call")])
 
 
 def _check_kind(kind: Kind | None, role: Role | None, resume: SessionRecord | None) -> None:
@@ -163,6 +163,12 @@ def _pin(setting: str, asked: Asked, source: Source) -> Pin | None:
     if isinstance(asked, str) and asked.strip() == RUNTIME_DEFAULT:
         return Pin(setting=setting, requested=RUNTIME_DEFAULT, source=source)
     return Pin(setting=setting, requested=text_of(asked), source=source, target=asked)
+
+
+def _implied(pins: list[Pin], kind: Kind | None) -> Iterator[Pin]:
+    for pin in pins:
+        if pin.setting == "mode":
+            yield from _option_pins(options_for_mode(pin, kind), pin.source)
 
 
 def _option_pins(options: Options, source: Source) -> Iterator[Pin]:

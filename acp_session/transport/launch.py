@@ -4,6 +4,7 @@ import errno
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from acp_session.dialects.base import PrivateHome
 from acp_session.errors import CommandNotFoundError, ConfigurationError, OutOfResourcesError
 from acp_session.log import Log
 from acp_session.transport.agent_errors import AgentErrors
@@ -41,10 +42,11 @@ class Plan(NamedTuple):
     cwd: str
     environment: dict[str, str]
     log: Log
+    private_home: PrivateHome | None
 
 
 def launch(plan: Plan, transcript: Location | None) -> Launched:
-    config, kind, name, _, _, environment, log = plan
+    config, kind, name, _, _, environment, log, _ = plan
     for variable in kind.refused_variables if kind else ():
         if environment.get(variable):
             raise ConfigurationError(
@@ -70,11 +72,11 @@ def launch(plan: Plan, transcript: Location | None) -> Launched:
 
 def _spawn(plan: Plan) -> Process:
     require_posix()
-    _, kind, name, (program, *arguments), cwd, environment, _ = plan
+    _, kind, name, (program, *arguments), cwd, environment, _, private_home = plan
     why = "not found"
     try:
         if path := find_command(program, environment):
-            return Process([path, *arguments], environment, cwd)
+            return Process([path, *arguments], environment, cwd, private_home)
     except OSError as error:
         why = error.strerror or str(error)
         if error.errno in _EXHAUSTED:

@@ -8,15 +8,18 @@ import os
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from io import FileIO
 from pathlib import Path
 from typing import cast
 
 import anyio
 
+from acp_session.dialects.base import PrivateHome
 from acp_session.errors import ConfigurationError
 from acp_session.transport.group import ProcessGroup
 from acp_session.transport.link import BATCH_SIZE
+from acp_session.transport.private_home import LinkedHome
 from acp_session.transport.watchdog import WATCHDOG
 from acp_session.waking import OnReadable, read_descriptor_while
 
@@ -54,14 +57,21 @@ def _spawn(
 class Process:
     """The `Link` to a subprocess."""
 
-    def __init__(self, argv: Sequence[str], environment: Mapping[str, str], cwd: str) -> None:
-        self._mark = WATCHDOG.new_mark()
-        try:
+    def __init__(
+        self,
+        argv: Sequence[str],
+        environment: Mapping[str, str],
+        cwd: str,
+        private_home: PrivateHome | None,
+    ) -> None:
+        with ExitStack() as lent:
+            if private_home:
+                lent.callback((home := LinkedHome(private_home, environment)).remove)
+                environment = {**environment, private_home.variable: str(home.path)}
+            lent.callback(WATCHDOG.forget, mark := WATCHDOG.new_mark())
             self._popen = popen = _spawn(argv, environment, cwd)
-        except BaseException:
-            WATCHDOG.forget(self._mark)
-            raise
-        self._group = ProcessGroup(popen, self._mark)
+            self._group = ProcessGroup(popen, mark)
+            self._lent = lent.pop_all()
         self._pipes = cast("list[FileIO]", [popen.stdin, popen.stdout, popen.stderr])
         self._stdin, self._stdout, self._stderr = self._pipes
         for pipe in self._pipes:
@@ -116,7 +126,7 @@ class Process:
         self._group.kill()
         for pipe in self._pipes:
             pipe.close()
-        WATCHDOG.forget(self._mark)
+        self._lent.close()
 
     def _write(self, data: bytes | bytearray) -> int:
         try:

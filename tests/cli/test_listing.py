@@ -1,6 +1,7 @@
 import json
 
 from acp_session import __version__
+from acp_session.kind_names import KIND_NAMES
 
 
 def test_offers_are_learned_from_a_failed_start_and_listed_without_an_agent(cli, configure, agent):
@@ -57,6 +58,7 @@ def test_completion_offers_runtimes_and_what_was_learned(cli, configure, scripte
     configure(scripted(efforts={"small": ["low"], "smart": ["high", "max"], "sm;$(reboot)": []}))
     cli("offers", "scripted", "--refresh")
     assert complete("run s") == ["scripted"]
+    assert complete("run ") == [*KIND_NAMES, "scripted"]
     assert (
         complete("run scripted -m sm") == complete("check scripted --model ") == ["small", "smart"]
     )
@@ -66,6 +68,7 @@ def test_completion_offers_runtimes_and_what_was_learned(cli, configure, scripte
 
 def test_help_has_examples_and_fits_80_columns(cli):
     assert cli("--version").stdout == f"acp-session, version {__version__}\n"
+    assert all(kind in cli("--help").stdout.replace("-\n  ", "-") for kind in KIND_NAMES)
     for command in ([], ["run"], ["check"], ["offers"], ["sessions"], ["replay"]):
         text = cli(*command, "--help").stdout
         assert ("Examples:" in text, max(map(len, text.splitlines())) <= 80) == (True, True)

@@ -733,6 +733,47 @@ class Detaches(Scripted):
         super().turn()
 
 
+class LearnsItsModelsLate(Scripted):
+    efforts = {"small": []}
+
+    def apply(self):
+        self.efforts = Scripted.efforts
+        super().apply()
+
+
+class PrintsABanner(Scripted):
+    def new(self):
+        super().new()
+        time.sleep(0.05)
+        self.say("Welcome!")
+
+
+class ResumesAGhost(Scripted):
+    result = {}
+
+    def resume(self):
+        self.answer(self.result)
+
+    load = resume
+
+
+class SavesItsDefaults(Scripted):
+    def apply(self):
+        super().apply()
+        from pathlib import Path  # here, since it would slow the start of every other agent
+
+        home = Path(os.environ["VIBE_HOME"])
+        self.note({"read": [(home / name).read_text() for name in ("config.toml", "AGENTS.md")]})
+        for name in ("config.toml", "logs/session", "trusted.toml"):
+            (home / name).write_text("the agent's")
+
+
+class AsksByOption(Scripted):
+    def options(self):
+        now = self.state.setdefault("allow_all", "off")
+        return [*super().options(), select("allow_all", "permissions", ["on", "off"], now)]
+
+
 # Under strain
 
 
