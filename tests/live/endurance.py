@@ -31,6 +31,13 @@ def working_in(folder):
     return found
 
 
+def living_in(home):
+    """Other processes that have this home, wherever they work."""
+    found = psutil.process_iter(["environ", "cmdline", "status"])
+    theirs = [p.info for p in found if (p.info["environ"] or {}).get("HOME") == str(home)]
+    return [info["cmdline"] for info in theirs if info["status"] != psutil.STATUS_ZOMBIE]
+
+
 async def close_during_a_tool(kind):
     with open_lab() as lab:
         # It stands for a long build. Claude Code does not take a bare `sleep` as a command.

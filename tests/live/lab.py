@@ -10,7 +10,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from acp_session import RuntimeConfig
-from tests.live import provider
+from tests.live import more_agents, provider
 
 ROOT = Path(__file__).parents[2]
 INSTALLED = Path(os.environ.get("ACP_SESSION_AGENTS", ROOT / ".agents")).absolute()
@@ -42,6 +42,15 @@ class Lab:
         subprocess.run(["git", "init", "-q", self.cwd], check=True)
         self.write(".codex/config.toml", CODEX_SETTINGS.format(url=provider.url))
         self.write(".gemini/settings.json", GEMINI_SETTINGS)
+        self._more = more_agents.recipes(provider.url, KEY)
+        for files, _ in self._more.values():
+            for name, content in files.items():
+                self.write(name, content)
+        self._settings_files = [path for path in self.home.rglob("*") if path.is_file()]
+
+    def defaults(self):
+        """The text of the user's settings files, spacing aside."""
+        return {str(path): "".join(path.read_text().split()) for path in self._settings_files}
 
     def write(self, name, content):
         """Writes under the home, or the project for `project/...`. A dict is added as JSON."""
@@ -80,6 +89,12 @@ class Lab:
             },
         }
         path = f"{INSTALLED}/node/bin:{INSTALLED}/node_modules/.bin:/usr/bin:/bin"
+        if kind in self._more:
+            root = INSTALLED / "more" / kind
+            assert root.exists(), f"{kind} is not in {INSTALLED}: run .ci/install-agents there."
+            path, own[kind] = f"{root}/node_modules/.bin:{root}/bin:{path}", self._more[kind][1]
+            if kind == "copilot":  # It unpacks itself on first use.
+                own[kind]["XDG_CACHE_HOME"] = str(root / "cache")
         return {"PATH": path, "HOME": str(self.home), "NO_BROWSER": "1", **own[kind]}
 
     def runtime(self, kind, host=(), **fields):
