@@ -145,7 +145,7 @@ class SessionState:
     # Opening
 
     async def open(self) -> None:
-        OPEN_CONVERSATIONS.claim(self.request.conversation)
+        OPEN_CONVERSATIONS.claim(self.request.conversation, on_the_host=bool(self.connection.pid))
         self._claimed = self.request.conversation
         if self.callback:
             self.connection.tasks.start_soon(self.callback.run)

@@ -25,9 +25,12 @@ class _OpenConversations:
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._start_afresh)
 
-    def claim(self, conversation: str) -> None:
+    def claim(self, conversation: str, *, on_the_host: bool) -> None:
+        """An agent in this process shares its conversations with no other, as in parallel tests."""
         with self._mutex:
-            if conversation in self._held or not self._lock(conversation, take=True):
+            if conversation in self._held or (
+                on_the_host and not self._lock(conversation, take=True)
+            ):
                 self._close_if_unused()
                 raise SessionStateError(
                     f"The conversation {conversation} is already open on this host. Close it first."
@@ -37,7 +40,7 @@ class _OpenConversations:
     def release(self, conversation: str) -> None:
         with self._mutex:
             self._held.discard(conversation)
-            if self._held:
+            if self._held and self._file is not None:
                 self._lock(conversation, take=False)
             self._close_if_unused()
 

@@ -22,6 +22,7 @@ from acp_session import (
     open_session,
     read_offers,
 )
+from acp_session.testing import StandIn, demo_offers
 from tests.support import misbehaving as agents
 from tests.support.scenarios import RELEASED
 from tests.support.stores import Unreliable
@@ -271,7 +272,7 @@ async def test_the_first_releases_record_opens_whole_and_resumes():
     text = (RELEASED / "record.json").read_text().strip()
     record = SessionRecord.model_validate_json(text)
     assert record.model_dump_json(exclude_unset=True) == text
-    async with open_session("demo", resume=record) as session:
+    async with open_session(StandIn(demo_offers()).runtime(), resume=record) as session:
         await session.prompt("ping")
     assert (session.record.effort.passed, session.record.last_turn.number) == ("xhigh", 1)
 
