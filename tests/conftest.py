@@ -29,7 +29,12 @@ def own_folders(tmp_path, monkeypatch):
     """No test reads or writes the user's own store or configuration."""
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
-    for name in ("ACP_SESSION_STORE", "ACP_SESSION_CONFIG", "ACP_SESSION_SCOPE"):
+    for name in (
+        "ACP_SESSION_STORE",
+        "ACP_SESSION_CONFIG",
+        "ACP_SESSION_SCOPE",
+        "ACP_SESSION_RECORD",
+    ):
         monkeypatch.delenv(name, raising=False)
 
 

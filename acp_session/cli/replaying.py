@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from acp_session.cli.exiting import report
 from acp_session.errors import AcpSessionError
-from acp_session.testing.replaying import Replayer
+from acp_session.testing.replayer import Replayer
 from acp_session.testing.stdio import serve
 from acp_session.testing.transcript import Transcript
 

@@ -47,6 +47,12 @@ class Plan(NamedTuple):
 
 def launch(plan: Plan, transcript: Location | None) -> Launched:
     config, kind, name, _, _, environment, log, _ = plan
+    if config.new_transcript:
+        if transcript is not None:
+            raise ConfigurationError(
+                "replay() is recording this runtime, so leave out transcript=."
+            )
+        transcript = config.new_transcript()
     for variable in kind.refused_variables if kind else ():
         if environment.get(variable):
             raise ConfigurationError(

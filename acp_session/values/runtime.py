@@ -20,8 +20,10 @@ class RuntimeConfig(Value):
 
     `command` replaces the kind's. `env` sets variables, and `pass_env` (globs) lets the host's
     through. `auth` is the sign-in method to use if the agent asks. `any_provider` is for a
-    gateway that serves other providers' models. With `in_process`, which `acp_session.testing`
-    sets, no command runs: that function is given each message, and returns the agent's.
+    gateway that serves other providers' models.
+
+    `acp_session.testing` sets the last two. `new_transcript` names a file to record a process in.
+    With `in_process` no command runs: it is given each message, and returns the agent's.
     """
 
     name: str | None = None
@@ -36,6 +38,7 @@ class RuntimeConfig(Value):
     options: dict[str, str | bool] = {}
     follow_inherited: bool = False
     any_provider: bool = False
+    new_transcript: SkipJsonSchema[Callable[[], str] | None] = Field(default=None, repr=False)
     in_process: SkipJsonSchema[Respond | None] = Field(default=None, repr=False)
 
     def replace(self, **fields: Any) -> Self:

@@ -18,6 +18,8 @@ from tests.live.lab import open_lab
 from tests.support.harness import until
 from tests.support.scenarios import RECORDED
 
+RECORDING = os.environ.get("ACP_SESSION_RECORD") == "1"
+
 
 class Stage:
     """A real agent in its `lab`, or else its recording, for which setting the scene is nothing."""
@@ -62,9 +64,8 @@ def stage(request):
     if request.param == "recorded":
         yield Stage(None, False)
         return
-    keeps = os.environ.get("ACP_SESSION_RECORD") == "1"
     with open_lab() as lab:
-        yield Stage(lab, keeps and not request.node.get_closest_marker("unrecorded"))
+        yield Stage(lab, RECORDING and not request.node.get_closest_marker("unrecorded"))
 
 
 def pytest_collection_modifyitems(items):

@@ -14,6 +14,7 @@ from acp_session import (
     open_session,
 )
 from acp_session.testing import ReplayError, StandIn, Transcript, demo_offers, replay
+from tests.support import misbehaving as agents
 from tests.support.scenarios import SCENARIOS
 
 pytestmark = pytest.mark.anyio
@@ -165,3 +166,47 @@ async def test_the_lines_before_a_tear_load_and_the_tear_is_named(tmp_path):
         replay(torn.path) as runtime,
     ):
         await run(runtime, "ping", **GOOD.asks)
+
+
+async def test_a_prompt_may_differ_where_it_is_ignored_and_in_the_cwd(tmp_path):
+    def prompt(cwd, time, verb="Review"):
+        return f"{verb} {cwd}/a.py, not /a-copy, as of {time}"
+
+    runtime = StandIn({"m": []}, reply="I read /a/a.py").runtime()
+    await run(runtime, prompt("/a", "10:00"), cwd="/a", transcript=tmp_path / "t")
+    with replay(tmp_path / "t", ignore=[r"\d+:\d+"]) as runtime:
+        assert await run(runtime, prompt("/b/c", "9:41"), cwd="/b/c") == ["I read /b/c/a.py"]
+    with (
+        pytest.raises(ReplayError, match="Delete"),
+        replay(tmp_path / "t", ignore=[r"\d+:\d+"]) as runtime,
+    ):
+        await run(runtime, prompt("/b", "9:41", "Delete"), cwd="/b")
+
+
+async def test_one_switch_records_and_only_a_block_that_succeeds_replaces(tmp_path, monkeypatch):
+    path = tmp_path / "new" / "t"
+
+    async def twice(reply, then=lambda: None):
+        real = StandIn({"m": ["low", "high"]}, reply=reply).runtime(effort="high")
+        with replay(path, record=real) as runtime:
+            texts = [*await run(runtime, "one"), *await run(runtime, "two")]
+            then()
+        return texts
+
+    with pytest.raises(ConfigurationError, match="run with ACP_SESSION_RECORD=1"):
+        await twice("first")
+    monkeypatch.setenv("ACP_SESSION_RECORD", "1")
+    await twice("first")
+    await twice("second")
+    with pytest.raises(ZeroDivisionError):
+        await twice("third", lambda: 1 / 0)
+    monkeypatch.delenv("ACP_SESSION_RECORD")
+    assert (await twice("not run"), list(path.parent.iterdir())) == (["second"] * 2, [path])
+
+
+async def test_an_agent_that_died_in_its_turn_does_so_again(scripted, tmp_path):
+    with pytest.raises(TurnError):
+        await scripted(agents.Exits).run(transcript=tmp_path / "t")
+    with replay(tmp_path / "t") as runtime, pytest.raises(TurnError) as failure:
+        await run(runtime, "ping")
+    assert failure.value.reason == "agent_lost"
