@@ -4,6 +4,7 @@ import ast
 import importlib
 import inspect
 import re
+import sys
 
 import anyio
 import pytest
@@ -11,8 +12,10 @@ import pytest
 from acp_session.cli.config_file import ConfigFile
 from acp_session.client import session_state, turn_state
 from tests.support.harness import ROOT
+from tests.support.scenarios import RELEASED
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RELEASED_EXAMPLES = sorted(RELEASED.glob("docs/*.md"))
 
 
 def blocks(page, language):
@@ -20,9 +23,12 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES + RELEASED_EXAMPLES if blocks(page, "python")],
+    ids=lambda page: str(page.relative_to(ROOT)),
 )
 def test_the_python_examples_run(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.delitem(sys.modules, "review", raising=False)
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     names = {"__name__": "example"}
@@ -35,14 +41,17 @@ def test_the_python_examples_run(page, tmp_path, monkeypatch, capsys):
         if inspect.iscoroutine(result):
             anyio.run(lambda result=result: result)
         for name in [name for name in names if name.startswith("test_") and name not in known]:
-            anyio.run(names[name])
+            for recording in ("1", ""):
+                monkeypatch.setenv("ACP_SESSION_RECORD", recording)
+                folders = [tmp_path / recording for _ in inspect.signature(names[name]).parameters]
+                anyio.run(names[name], *folders)
         printed = capsys.readouterr().out
         for promised in re.findall(r"print\(.*\)  # (.*)", block):
             assert promised in printed
 
 
 def test_the_toml_examples_load(tmp_path):
-    examples = [block for page in PAGES for block in blocks(page, "toml")]
+    examples = [block for page in PAGES + RELEASED_EXAMPLES for block in blocks(page, "toml")]
     assert examples
     for example in examples:
         (tmp_path / "example.toml").write_text(example)

@@ -62,7 +62,7 @@ def test_the_exports_are_these():
     )
     assert (
         " ".join(testing.__all__)
-        == "ReplayError StandIn StoreContract Transcript demo_offers replay"
+        == "ReplayError StandIn Step StoreContract Transcript demo_offers replay"
     )
 
 

@@ -50,6 +50,8 @@ class Dialect:
     kind: ClassVar[Kind] = Kind(name="unknown")
     agent_names: ClassVar[tuple[str, ...]] = ()
     """What the agent calls itself in `agentInfo.name`."""
+    modes: ClassVar[tuple[str, ...]] = ()
+    """Its modes, the default first. Only the stand-in uses them: a real agent lists its own."""
     lost_session: ClassVar[str | None] = None
     """A pattern for its error on resuming an unknown session, if that lacks ACP's code."""
     settings_files: ClassVar[tuple[str, ...]] = ()

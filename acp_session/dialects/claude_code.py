@@ -77,6 +77,7 @@ class ClaudeCode(Dialect):
         install="npm install -g @agentclientprotocol/claude-agent-acp",
     )
     agent_names = ("@agentclientprotocol/claude-agent-acp", "@zed-industries/claude-code-acp")
+    modes = ("auto", "default", "acceptEdits", "plan", "bypassPermissions")
     settings_files = (
         ".claude/settings.json",
         ".claude/settings.local.json",

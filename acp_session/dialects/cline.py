@@ -20,6 +20,7 @@ class Cline(Dialect):
         install="npm install -g cline",
     )
     agent_names = ("cline",)
+    modes = ("act", "plan")
 
 
 DIALECT = Cline

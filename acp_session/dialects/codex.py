@@ -46,6 +46,7 @@ class Codex(Dialect):
         install="npm install -g @agentclientprotocol/codex-acp",
     )
     agent_names = ("@agentclientprotocol/codex-acp", "codex-acp")
+    modes = ("agent", "read-only", "workspace-write", "agent-full-access")
     lost_session = "no rollout found"
 
     settings_files = (".codex/config.toml", "$CODEX_HOME/config.toml")

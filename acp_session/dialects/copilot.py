@@ -23,6 +23,7 @@ class Copilot(Dialect):
         install="npm install -g @github/copilot",
     )
     agent_names = ("Copilot",)
+    modes = ("agent", "plan", "autopilot")
 
 
 DIALECT = Copilot

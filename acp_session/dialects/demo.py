@@ -1,9 +1,13 @@
 """The stand-in of `acp_session.testing`, which is the `demo` kind."""
 
 import sys
+from typing import Any, get_args
 
 from acp_session.dialects.base import Dialect
 from acp_session.dialects.codex import Codex
+from acp_session.dialects.reasons import Diagnosis
+from acp_session.protocol.base import dig
+from acp_session.values.reply import FailureReason
 
 
 class Demo(Dialect):
@@ -19,6 +23,13 @@ class Demo(Dialect):
         }
     )
     agent_names = ("acp-session stand-in",)
+    modes = Codex.modes
+
+    def diagnose(self, words: str, code: int | None, data: Any) -> Diagnosis:
+        """A script names the reason for its failure."""
+        if dig(data, "reason") in get_args(FailureReason):
+            return Diagnosis(data["reason"], data.get("retryAfter"))
+        return super().diagnose(words, code, data)
 
 
 DIALECT = Demo

@@ -52,6 +52,7 @@ class Gemini(Dialect):
         install="npm install -g @google/gemini-cli",
     )
     agent_names = ("gemini-cli",)
+    modes = ("default", "autoEdit", "yolo", "plan")
     lost_session = "invalid session identifier|no previous sessions"
     settings_files = (".gemini/settings.json", "$GEMINI_CLI_HOME/.gemini/settings.json")
 

@@ -22,6 +22,7 @@ class Goose(Dialect):
         install="npm install -g @aaif/goose-acp",
     )
     agent_names = ("goose",)
+    modes = ("auto", "approve", "smart_approve", "chat")
     late_models = 5
 
 

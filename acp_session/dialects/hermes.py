@@ -25,6 +25,7 @@ class Hermes(Dialect):
         install='uv tool install "hermes-agent[acp]"',
     )
     agent_names = ("hermes-agent",)
+    modes = ("default", "accept_edits", "dont_ask")
     switches_unreported = True
 
     def resumed_id(self, result: Any) -> str | None:

@@ -22,6 +22,7 @@ class Kimi(Dialect):
         install="npm install -g @moonshot-ai/kimi-code",
     )
     agent_names = ("Kimi Code CLI",)
+    modes = ("default", "plan", "auto", "yolo")
 
     def read_update(self, update: Update) -> Iterable[Sign]:
         if type(update) is Notice and "retrying" in update.title:

@@ -35,6 +35,7 @@ class OpenCode(Dialect):
         install="npm install -g opencode-ai",
     )
     agent_names = ("OpenCode",)
+    modes = ("build", "plan")
     reads_tool_output = True
     counts_last_request = True
     settings_files = tuple(

@@ -27,6 +27,7 @@ class Qwen(Dialect):
         install="npm install -g @qwen-code/qwen-code",
     )
     agent_names = ("qwen-code",)
+    modes = ("auto", "plan", "default", "auto-edit", "yolo")
     switches_unreported = True
 
     def read_update(self, update: Update) -> Iterable[Sign]:

@@ -22,6 +22,7 @@ class Vibe(Dialect):
         install="uv tool install mistral-vibe",
     )
     agent_names = ("@mistralai/mistral-vibe",)
+    modes = ("accept-edits", "ask", "auto-approve")
     private_home = PrivateHome("VIBE_HOME", ".vibe", settings="config.toml", shared="logs")
 
     def read_notification(self, method: str, params: Any) -> Iterable[Sign]:

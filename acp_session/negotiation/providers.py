@@ -42,7 +42,11 @@ def options_for_mode(mode: Pin | None, kind: Kind | None) -> dict[str, str | boo
         return {}
     if mode.requested == FULL_ACCESS:
         return kind.full_access_options
-    return {id: False if on is True else "off" for id, on in kind.full_access_options.items()}
+    return {id: switched_off(on) for id, on in kind.full_access_options.items()}
+
+
+def switched_off(on: str | bool) -> str | bool:
+    return False if on is True else "off"
 
 
 def _own_model(target: str | Exact, pin: Pin, kind: Kind, wanted: Wanted) -> str | Exact:

@@ -8,8 +8,9 @@ if pytest := sys.modules.get("pytest"):
 
 from acp_session.testing.replayer import ReplayError
 from acp_session.testing.replaying import replay
+from acp_session.testing.script import Step
 from acp_session.testing.stand_in import StandIn, demo_offers
 from acp_session.testing.store_contract import StoreContract
 from acp_session.testing.transcript import Transcript
 
-__all__ = ["ReplayError", "StandIn", "StoreContract", "Transcript", "demo_offers", "replay"]
+__all__ = ["ReplayError", "StandIn", "Step", "StoreContract", "Transcript", "demo_offers", "replay"]

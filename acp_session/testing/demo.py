@@ -1,7 +1,13 @@
 """The `demo` kind's command: a stand-in with the offers that Codex was recorded to have."""
 
+from acp_session.testing.script import Step
 from acp_session.testing.stand_in import StandIn, demo_offers
 from acp_session.testing.stdio import serve
 
+SCRIPT = {
+    "ask": [Step.ask("Which branch?", ["main", "release"]), Step.say("Thank you.")],
+    "tool": [Step.call_tool("Run make", kind="execute", asks=True), Step.say("That is settled.")],
+}
+
 if __name__ == "__main__":
-    serve(StandIn(demo_offers()).respond)
+    serve(StandIn(demo_offers(), script=SCRIPT).respond)

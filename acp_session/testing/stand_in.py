@@ -1,24 +1,30 @@
-"""An agent made of a set of offers. It runs no model, and says so."""
+"""An agent made of a set of offers and a script. It runs no model, and says so."""
 
-import re
 import uuid
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from acp_session.dialects import dialect_at_launch
+from acp_session.dialects.demo import Demo
+from acp_session.negotiation.providers import switched_off
 from acp_session.negotiation.runtimes import kind_of
 from acp_session.protocol.base import Json
+from acp_session.protocol.options import spell
+from acp_session.protocol.requests import STEER_METHOD
+from acp_session.testing.script import Playing, Refusal, ScriptedTurn, Step
+from acp_session.values.kinds import Kind
 from acp_session.values.offers import EffortOffer, ModelOffer, Offers
 from acp_session.values.runtime import RuntimeConfig
 from acp_session.version import VERSION
 
-WAIT_PROMPT = "wait"
-
-_MODES = {"agent": "Agent", "read-only": "Read-only", "agent-full-access": "Full access"}
 _CATEGORIES = {"model": "model", "effort": "thought_level", "mode": "mode"}
 _GREETING = {
     "protocolVersion": 1,
     "agentInfo": {"name": "acp-session stand-in", "version": VERSION},
+    "_meta": {"steering": {"supported": True}},
     "agentCapabilities": {
         "promptCapabilities": {"image": True, "audio": True, "embeddedContext": True},
         "mcpCapabilities": {"http": True, "sse": True},
@@ -49,65 +55,97 @@ class Prompted(NamedTuple):
 class StandIn:
     """Offers `offers` (or `{model: [effort, ...]}`), and answers each prompt with `reply`.
 
-    `received` holds every message that it got, and `prompts` what each turn would have run on.
-    As Codex does, it forgets its settings on resume. The prompt "wait" runs until it is cancelled.
+    `script` has a list of `Step`s for each of its first turns; or, as a dict, for those prompts.
+    `received` holds every message that it got, `prompts` what each turn would have run on, and
+    `answers` what its steps were told. As Codex does, it forgets its settings on resume. The prompt
+    "wait" runs until it is cancelled or steered.
     """
 
     def __init__(
-        self, offers: Offers | Mapping[str, Sequence[str]], *, reply: str | None = None
+        self,
+        offers: Offers | Mapping[str, Sequence[str]],
+        *,
+        reply: str | None = None,
+        script: Sequence[Sequence[Step]] | Mapping[str, Sequence[Step]] = (),
     ) -> None:
         self.received: list[Json] = []
         self.prompts: list[Prompted] = []
+        self.answers: list[Any] = []
         self._offers = offers if isinstance(offers, Offers) else _from_mapping(offers)
         self._reply = reply
-        self._modes = dict(_MODES)
+        self._by_prompt = script if isinstance(script, Mapping) else {}
+        self._in_order = deque(() if isinstance(script, Mapping) else script)
+        if any(isinstance(turn, Step) for turn in (*self._in_order, *self._by_prompt.values())):
+            raise TypeError("A script has a list of steps for each turn, as in [[Step.say(...)]].")
+        self._other_options = _other_options(None)
         self._sessions: dict[str, dict[str, str]] = {}
-        self._waiting: dict[str, Any] = {}
+        # By session: the prompt's id, its steps, and the id of the request that they wait on.
+        self._turns: dict[str, tuple[Any, Playing, Any]] = {}
 
     def runtime(self, **fields: Any) -> RuntimeConfig:
         """A configuration that runs it in this process. `fields` are `RuntimeConfig`'s."""
-        defaults: Json = {
-            "name": self._offers.configuration or "stand-in",
-            "kind": self._offers.kind,
-        }
-        runtime = RuntimeConfig(in_process=self.respond, **defaults | fields)
-        if (kind := kind_of(runtime)) and kind.full_access_mode:
-            self._modes.setdefault(kind.full_access_mode, kind.full_access_mode)
-        return runtime
+        config = RuntimeConfig(
+            name=self._offers.configuration or "stand-in", kind=self._offers.kind
+        )
+        config = config.replace(in_process=self.respond, **fields)
+        self._other_options = _other_options(kind_of(config))
+        return config
 
-    def respond(self, message: Json) -> list[Json]:
+    def respond(self, message: Json) -> Iterator[Json]:
         """What it sends on getting a message."""
         self.received.append(message)
-        return [{"jsonrpc": "2.0", **sent} for sent in self._respond(message)]
+        return ({"jsonrpc": "2.0", **sent} for sent in self._respond(message))
 
-    def _respond(self, message: Json) -> list[Json]:
+    def _respond(self, message: Json) -> Iterator[Json]:
         id, method, params = message.get("id"), message.get("method"), message.get("params") or {}
         session = params.get("sessionId") or str(uuid.uuid4())
-        result: Json
-        if method == "session/cancel" and session in self._waiting:
-            return [{"id": self._waiting.pop(session), "result": {"stopReason": "cancelled"}}]
-        if id is None or method is None:
-            return []
+        if method is None:
+            for waiting in [s for s, (*_, request) in self._turns.items() if request == id]:
+                yield from self._play(waiting, message)
+        elif method == "session/cancel" and session in self._turns:
+            yield {"id": self._turns.pop(session)[0], "result": {"stopReason": "cancelled"}}
+        elif method == "session/prompt" and session in self._sessions:
+            self._turns[session] = id, self._turn(id, session, _text(params)), None
+            yield from self._play(session, None)
+        elif method == STEER_METHOD and session in self._turns:
+            self.answers.append(_text(params))
+            yield {"id": id, "result": {"outcome": "injected"}}
+            if self._turns[session][2] is None:
+                yield from self._play(session, None)
+        elif id is not None:
+            try:
+                yield {"id": id, "result": self._result(method, session, params)}
+            except Refusal as refusal:
+                yield _error(id, refusal)
+
+    def _result(self, method: str, session: str, params: Json) -> Json:
         if method == "initialize":
-            result = _GREETING
-        elif method in ("session/new", "session/resume"):
+            return _GREETING
+        if method in ("session/new", "session/resume"):
             self._sessions[session] = {}
-            result = {"sessionId": session, "configOptions": self._options(session)}
-        elif method not in ("session/set_config_option", "session/prompt", "session/close"):
-            return [_error(id, -32601, "Method not found")]
-        elif session not in self._sessions:
-            return [_error(id, -32002, "Session not found")]
-        elif method == "session/prompt":
-            return self._turn(id, session, params["prompt"])
-        elif method == "session/close":
-            del self._sessions[session]
-            result = {}
-        elif params["value"] in self._values(session, params["configId"]):
-            self._sessions[session][params["configId"]] = params["value"]
-            result = {"configOptions": self._options(session)}
-        else:
-            return [_error(id, -32602, "Invalid params")]
-        return [{"id": id, "result": result}]
+            return {"sessionId": session, "configOptions": self._options(session)}
+        if method not in (
+            "session/set_config_option",
+            "session/prompt",
+            "session/close",
+            STEER_METHOD,
+        ):
+            raise Refusal(-32601, "Method not found")
+        if session not in self._sessions:
+            raise Refusal(-32002, "Session not found")
+        if method == "session/set_config_option":
+            return {"configOptions": self._change(session, {params["configId"]: params["value"]})}
+        if method == STEER_METHOD:
+            return {"outcome": "promptRequired"}
+        del self._sessions[session]
+        return {}
+
+    def _change(self, session: str, changes: Json) -> list[Json]:
+        for option, value in changes.items():
+            if value not in self._values(session, option):
+                raise Refusal(-32602, f"Invalid params: it offers no {option} {value}")
+            self._sessions[session][option] = value
+        return self._options(session)
 
     def _values(self, session: str, option: str) -> dict[str, str]:
         if option == "model":
@@ -115,12 +153,12 @@ class StandIn:
         if option == "effort":
             model = self._offers.model(self._sessions[session].get("model", ""))
             return {effort.id: effort.name for effort in (model.efforts if model else ()) or ()}
-        return self._modes if option == "mode" else {}
+        return {value: value for value in self._other_options.get(option, ())}
 
     def _options(self, session: str) -> list[Json]:
         """Lists the options, and resets each whose value is not on offer."""
         state, options = self._sessions[session], []
-        for option, category in _CATEGORIES.items():
+        for option in ("model", "effort", *self._other_options):
             if not (values := self._values(session, option)):
                 state.pop(option, None)
                 continue
@@ -130,7 +168,7 @@ class StandIn:
                 {
                     "id": option,
                     "name": option.title(),
-                    "category": category,
+                    "category": _CATEGORIES.get(option),
                     "type": "select",
                     "currentValue": state[option],
                     "options": [{"value": id, "name": name} for id, name in values.items()],
@@ -138,19 +176,52 @@ class StandIn:
             )
         return options
 
-    def _turn(self, id: Any, session: str, blocks: list[Json]) -> list[Json]:
-        text = "".join(block.get("text", "") for block in blocks)
-        turn = Prompted(text, *map(self._sessions[session].get, _CATEGORIES))
-        self.prompts.append(turn)
-        reply = self._reply
-        if reply is None:
-            effort = f" at effort {turn.effort}" if turn.effort else ""
-            reply = f"I am a stand-in, and no model ran. I was set to {turn.model}{effort}."
-        sent = [_chunk(session, word) for word in re.findall(r"\S+\s*|\s+", reply)]
-        if text == WAIT_PROMPT:
-            self._waiting[session] = id
-            return sent
-        return [*sent, {"id": id, "result": {"stopReason": "end_turn"}}]
+    def _turn(self, id: Any, session: str, text: str) -> Playing:
+        prompted = Prompted(text, *map(self._sessions[session].get, _CATEGORIES))
+        self.prompts.append(prompted)
+        turn = ScriptedTurn(session, partial(self._change, session), self.answers)
+        try:
+            for step in self._steps_for(prompted):
+                yield from step.play(turn)
+            ending = {"id": id, "result": turn.result}
+        except Refusal as refusal:
+            ending = _error(id, refusal)
+        yield ending
+
+    def _steps_for(self, prompt: Prompted) -> Sequence[Step]:
+        if self._in_order:
+            return self._in_order.popleft()
+        effort = f" at effort {prompt.effort}" if prompt.effort else ""
+        about = f"I am a stand-in, and no model ran. I was set to {prompt.model}{effort}."
+        usual = [Step.say(about if self._reply is None else self._reply)]
+        return self._by_prompt.get(prompt.text, usual + [Step.stall()] * (prompt.text == "wait"))
+
+    def _play(self, session: str, answer: Json | None) -> Iterator[Json]:
+        """Goes on with a turn until it ends, stalls, or waits for an answer."""
+        id, steps, _ = self._turns.pop(session)
+        while (sent := steps.send(answer)) and "id" not in sent:
+            answer = None
+            yield sent
+        if sent is None or "method" in sent:
+            self._turns[session] = id, steps, sent and sent["id"]
+        if sent:
+            yield sent
+
+
+def _other_options(kind: Kind | None) -> dict[str, Sequence[str]]:
+    """The modes of the kind that it stands for, and any options that give that full access."""
+    dialect = dialect_at_launch(kind, ())
+    modes = dialect.modes if kind and kind.name == dialect.kind.name else Demo.modes
+    if kind and kind.full_access_mode and kind.full_access_mode not in modes:
+        modes += (kind.full_access_mode,)
+    switches = (kind and kind.full_access_options) or {}
+    return {"mode": modes} | {
+        id: (spell(switched_off(on)), spell(on)) for id, on in switches.items()
+    }
+
+
+def _text(prompt: Json) -> str:
+    return "".join(block.get("text", "") for block in prompt["prompt"])
 
 
 def _from_mapping(efforts: Mapping[str, Sequence[str]]) -> Offers:
@@ -164,10 +235,5 @@ def _from_mapping(efforts: Mapping[str, Sequence[str]]) -> Offers:
     )
 
 
-def _chunk(session: str, text: str) -> Json:
-    update = {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": text}}
-    return {"method": "session/update", "params": {"sessionId": session, "update": update}}
-
-
-def _error(id: Any, code: int, message: str) -> Json:
-    return {"id": id, "error": {"code": code, "message": message}}
+def _error(id: Any, refusal: Refusal) -> Json:
+    return {"id": id, "error": dict(zip(("code", "message", "data"), refusal.args, strict=False))}

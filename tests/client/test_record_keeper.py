@@ -22,7 +22,7 @@ from acp_session import (
     open_session,
     read_offers,
 )
-from acp_session.testing import StandIn, demo_offers
+from acp_session.testing import StandIn, Step, demo_offers
 from tests.support import misbehaving as agents
 from tests.support.scenarios import RELEASED
 from tests.support.stores import Unreliable
@@ -190,9 +190,9 @@ async def test_a_failed_start_is_saved_and_never_resumed(
         await agent.run(resume=record.id, store=store)
 
 
-async def test_each_turn_has_its_own_cost(scripted):
-    steps = [["say", "x"], ["report_cost"], ["end"]]
-    async with scripted(agents.Plays, steps=steps).open() as session:
+async def test_each_turn_has_its_own_cost():
+    script = [[Step.say("x"), Step.report_usage(1, 1, cost=so_far)] for so_far in (0.1, 0.4)]
+    async with open_session(StandIn({"m": []}, script=script).runtime()) as session:
         costs = []
         for _ in range(2):
             reply = await session.prompt("ping")

@@ -14,6 +14,7 @@ from acp_session import (
     open_session,
 )
 from acp_session.errors import UnsupportedError
+from acp_session.testing import StandIn
 from tests.support import misbehaving as agents
 from tests.support.harness import until
 
@@ -35,24 +36,42 @@ def calling(scripted, method, params):
     return scripted(agents.Plays, steps=[["call", method, params], *DONE])
 
 
-async def test_steering_never_starts_a_turn(scripted, agent):
-    steerable = scripted(agents.Steerable)
-    async with steerable.open() as session, agent.open() as plain:
+def methods(stand_in):
+    return [message["method"] for message in stand_in.received]
+
+
+def answering(stand_in, method, result):
+    """The stand-in's runtime, with another answer to one method."""
+
+    def respond(message):
+        said = list(stand_in.respond(message))
+        own = {"jsonrpc": "2.0", "id": message.get("id"), "result": result}
+        return [own, *said[1:]] if message["method"] == method else said
+
+    return stand_in.runtime().replace(in_process=respond)
+
+
+async def test_steering_joins_a_turn_and_never_starts_one(agent):
+    stand_in = StandIn({"m": []})
+    async with open_session(stand_in.runtime()) as session, agent.open() as plain:
         with pytest.raises(SessionStateError, match="No turn"):
             await session.steer("more")
         with pytest.raises(UnsupportedError, match="steering"):
             await plain.steer("more")
-    assert steerable.methods == ["initialize", "session/new"]
+        assert methods(stand_in) == ["initialize", "session/new"]
+        async with session.stream("wait"):
+            await session.steer("more")
+    assert stand_in.answers == ["more"]
 
 
-async def test_steering_that_the_agent_could_not_take_raises(scripted):
-    agent = scripted(agents.Steerable, outcome="promptRequired")
-    async with agent.open() as session, session.stream("ping"):
+async def test_steering_that_the_agent_could_not_take_raises():
+    stand_in = StandIn({"m": []})
+    runtime = answering(stand_in, "_session/steering", {"outcome": "promptRequired"})
+    async with open_session(runtime) as session, session.stream("wait"):
         with pytest.raises(SessionStateError, match="promptRequired"):
             await session.steer("more")
-    assert agent.params("_session/steering")[0]["_meta"]["steering"] == {
-        "idleBehavior": "promptRequired"
-    }
+        meta = stand_in.received[-1]["params"]["_meta"]
+    assert meta == {"steering": {"idleBehavior": "promptRequired"}}
 
 
 async def test_a_question_is_advertised_dumps_as_it_came_and_is_no_silence(scripted, tmp_path):
@@ -171,17 +190,17 @@ async def test_a_callers_meta_is_added_and_cannot_undo_the_dialects(agent):
             pass
 
 
-async def test_any_other_call_can_be_made_and_the_pins_then_go_again(scripted):
-    agent = scripted(agents.Steerable)
-    async with agent.open(model="large") as session:
-        assert session.capabilities == agents.Steerable.capabilities
+async def test_any_other_call_can_be_made_and_the_pins_then_go_again():
+    stand_in = StandIn({"m": []})
+    async with open_session(
+        answering(stand_in, "session/list", {"sessions": []}), model="m"
+    ) as session:
+        assert session.capabilities["_meta"] == {"steering": {"supported": True}}
         assert await session.request("session/list") == {"sessions": []}
         with pytest.raises(ConfigurationError, match="ours to send"):
             await session.request("session/set_model", {})
-        async with session.stream("ping") as turn:
-            await session.steer("more")
-            assert len([update async for update in turn]) == 1
-    assert agent.sets == [("model", "large")] * 2
+        await session.prompt("ping")
+    assert methods(stand_in)[3:6] == ["session/list", "session/set_config_option", "session/prompt"]
 
 
 def test_a_replaced_configuration_is_checked():

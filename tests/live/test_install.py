@@ -1,5 +1,6 @@
 """The package as a caller gets it: installed in a new environment, outside the checkout."""
 
+import os
 import subprocess
 import sys
 
@@ -9,14 +10,16 @@ from tests.support.harness import ROOT
 from tests.test_docs import blocks
 
 pytestmark = pytest.mark.live
+TESTING = ROOT / "docs/testing.md"
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_a_caller_can_install_run_test_and_type_check(tmp_path, source):
-    def run(program, *arguments, status=0):
+    def run(program, *arguments, status=0, **env):
         done = subprocess.run(
             [tmp_path / "venv/bin" / program, *arguments],
             cwd=tmp_path,
+            env=os.environ | env,
             capture_output=True,
             text=True,
         )
@@ -38,12 +41,9 @@ def test_a_caller_can_install_run_test_and_type_check(tmp_path, source):
     )
 
     run("pip", "install", "pytest", "mypy")
-    for name, text in zip(
-        ("review.py", "record.py", "test_review.py"),
-        blocks(ROOT / "docs/testing.md", "python"),
-        strict=False,
-    ):
+    for name, text in zip(("review.py", "test_review.py"), blocks(TESTING, "python"), strict=False):
         (tmp_path / name).write_text(text)
-    run("python", "record.py")
+    assert "ACP_SESSION_RECORD=1" in run("pytest", status=1)
+    assert "passed" in run("pytest", ACP_SESSION_RECORD="1")
     assert "passed" in run("pytest")
-    run("mypy", "--strict", "review.py", "record.py", "test_review.py")
+    run("mypy", "--strict", "review.py", "test_review.py")

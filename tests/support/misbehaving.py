@@ -685,10 +685,6 @@ class Plays(Scripted):
             keywords = arguments.pop() if arguments and isinstance(arguments[-1], dict) else {}
             getattr(self, name)(*arguments, **keywords)
 
-    def report_cost(self):
-        cost = {"amount": self.turns**2 / 10, "currency": "USD"}
-        self.update("usage_update", used=1, size=9, cost=cost)
-
     def call(self, method, **params):
         self.write(self.line(id="r1", method=method, params=params))
         self.until()
@@ -698,22 +694,6 @@ class Plays(Scripted):
 
     def authenticate(self):
         self.answer({})
-
-
-class Steerable(Scripted):
-    capabilities = {"_meta": {"steering": {"supported": True}}}
-    outcome = "injected"
-
-    def turn(self):
-        prompt = self.id
-        self.say("working")
-        self.id = self.until("_session/steering")["id"]
-        self.answer({"outcome": self.outcome})
-        self.id = prompt
-        self.end()
-
-    def list(self):
-        self.answer({"sessions": []})
 
 
 class Detaches(Scripted):
