@@ -1,23 +1,27 @@
-"""A session starter: it runs a role on a configuration, streams the run, and stops it.
+"""A small session starter. A run outlives its request, and any page can watch it and talk to it.
 
-It has no accounts, so it listens on loopback only. Run it as `python starter.py [PORT]`.
+All that happens is added to one list of events, which pages poll. So a page that opens late sees
+each run from its start. It has no accounts, so it listens on loopback only, and it keeps nothing
+when it stops. Run it as `python starter.py [PORT]`.
 """
 
-import json
 import sys
-from collections.abc import AsyncIterator
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import anyio
 import uvicorn
-from pydantic import BaseModel, ValidationError
+from anyio.abc import TaskGroup
+from pydantic_core import to_jsonable_python
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
-from starlette.responses import FileResponse, JSONResponse, Response, StreamingResponse
+from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import Route
 
 from acp_session import (
@@ -25,125 +29,199 @@ from acp_session import (
     Role,
     RuntimeConfig,
     Session,
+    SessionRecord,
     Settings,
     SqliteStore,
     Starter,
-    Store,
-    Turn,
     choices_for,
     read_offers,
 )
 
+# In these modes the agents ask before they run a command.
 CONFIGURATIONS = {
-    kind: RuntimeConfig(name=kind, kind=kind) for kind in ("demo", "codex", "claude-code")
+    kind: RuntimeConfig(name=kind, kind=kind, mode=mode)
+    for kind, mode in {"demo": None, "codex": "read-only", "claude-code": "default"}.items()
 }
+LONGEST_POLL = 1  # Ctrl-C waits for open requests.
 
 
-class Run(BaseModel):
-    role: str
-    configuration: str
-    prompt: str
+class Run:
+    """One conversation. Its agent runs only during a turn, and the next message resumes it."""
+
+    def __init__(self, server: "Server", configuration: RuntimeConfig) -> None:
+        self.id = uuid.uuid4().hex
+        self._server = server
+        self._configuration = configuration
+        self._record: SessionRecord | None = None
+        self._session: Session | None = None
+        self._starting: anyio.CancelScope | None = None
+        self._asks: dict[str, Callable[[Any], None]] = {}
+
+    async def say(self, text: str) -> None:
+        """Steers the running turn, or else starts the next."""
+        if self._session:
+            await self._session.steer(text)
+        elif self._starting:
+            raise ValueError("The agent is still starting. Send that again in a moment.")
+        else:
+            self._starting = anyio.CancelScope()
+            self._server.tasks.start_soon(self._take_turn, text, self._starting)
+        self._tell(said=text)
+
+    async def stop(self) -> None:
+        if self._session:
+            await self._session.cancel()
+        elif self._starting:
+            self._starting.cancel()
+
+    def answer(self, ask: str, answer: Any) -> None:
+        self._asks[ask](answer)
+
+    async def _take_turn(self, prompt: str, starting: anyio.CancelScope) -> None:
+        ending: dict[str, Any] = {"ended": "cancelled"}
+        try:
+            with starting:
+                self._session = await self._server.starter.start(
+                    self._configuration,
+                    role=self._server.role,
+                    resume=self._record,
+                    labels={"run": self.id},
+                    on_step=lambda step: self._tell(step=step),
+                    on_update=lambda update: self._tell(update=update),
+                    permissions=lambda request: self._ask(tool=request.tool_call),
+                    on_question=lambda question: self._ask(question=question),
+                )
+            if session := self._session:
+                async with session:
+                    self._tell(step="running", record=session.record)
+                    reply = await session.prompt(prompt)
+                ending = {"ended": reply.stop_reason, "warnings": reply.warnings}
+        except AcpSessionError as error:
+            ending = {"ended": "failed", "error": error.to_dict()}
+        if self._session:
+            self._record = ending["record"] = self._session.record
+            ending["turns"] = await self._server.store.list_turns(self._record.id)
+        self._session = self._starting = None
+        self._tell(**ending)
+
+    async def _ask(self, **what: Any) -> Any:
+        """Waits until a page answers. A cancelled turn cancels the wait."""
+        id, answers, answered = uuid.uuid4().hex, [], anyio.Event()
+
+        def take(answer: Any) -> None:
+            answers.append(answer)
+            answered.set()
+
+        self._asks[id] = take
+        self._tell(ask=id, **what)
+        try:
+            await answered.wait()
+            return answers[0]
+        finally:
+            del self._asks[id]
+            self._tell(settled=id)
+
+    def _tell(self, **event: Any) -> None:
+        self._server.tell(run=self.id, configuration=self._configuration.name, **event)
 
 
 class Server:
-    def __init__(self, store: Store, configurations: dict[str, RuntimeConfig]) -> None:
+    """Each public coroutine is an endpoint, given the request's JSON as keywords."""
+
+    def __init__(self, store: SqliteStore, configurations: dict[str, RuntimeConfig]) -> None:
         self.store = store
-        self.configurations = configurations
         self.starter = Starter(store=store, limit=8)
-        self.roles = {"reviewer": Role("reviewer")}
-        self.running: dict[str, Session] = {}
+        self.role = Role("reviewer")
+        self.tasks: TaskGroup
+        self._id = uuid.uuid4().hex
+        self._configurations = configurations
+        self._runs: dict[str, Run] = {}
+        self._events: list[Any] = []
+        self._told = anyio.Event()
 
-    async def page(self, request: Request) -> Response:
-        return FileResponse(Path(__file__).with_name("starter.html"))
+    def tell(self, **event: Any) -> None:
+        self._events.append(to_jsonable_python(event))
+        self._told.set()
+        self._told = anyio.Event()
 
-    async def choices(self, request: Request) -> Response:
-        """For each kind, what can be picked, with the role's saved setting among it."""
-        role, kinds = self.roles[request.path_params["role"]], {}
-        for kind in dict.fromkeys(str(config.kind) for config in self.configurations.values()):
-            offers = await self.store.offers_by_kind(kind)
-            kinds[kind] = choices_for(offers, role.settings.get(kind)).model_dump(mode="json")
-        return JSONResponse({"kinds": kinds, "configurations": list(self.configurations)})
+    async def events(self, after: int) -> Any:
+        with anyio.move_on_after(LONGEST_POLL if after >= len(self._events) else 0):
+            await self._told.wait()
+        return {"server": self._id, "events": self._events[after:]}
 
-    async def save(self, request: Request) -> Response:
-        role = self.roles[request.path_params["role"]]
-        changed = {request.path_params["kind"]: Settings.model_validate_json(await request.body())}
-        self.roles[role.name] = Role(role.name, settings=role.settings | changed)
-        return Response(status_code=204)
+    async def choices(self) -> Any:
+        """For each kind, the role's saved setting, and where that stands among the offers."""
+        kinds = {}
+        for kind in dict.fromkeys(str(config.kind) for config in self._configurations.values()):
+            offers, saved = await self.store.offers_by_kind(kind), self._saved(kind)
+            kinds[kind] = {"saved": saved, "choices": choices_for(offers, saved)}
+        return {"kinds": kinds, "configurations": list(self._configurations)}
 
-    async def refresh(self, request: Request) -> Response:
-        await read_offers(self.configurations[request.path_params["name"]], store=self.store)
-        return Response(status_code=204)
+    async def save(self, kind: str, field: str, value: Any) -> None:
+        """One field at a time, so that another page's change to the other field stands."""
+        changed = Settings.model_validate(dict(self._saved(kind)) | {field: value})
+        self.role = Role(self.role.name, settings=self.role.settings | {kind: changed})
+        self.tell(changed="role")
 
-    async def start(self, request: Request) -> Any:
-        """Answers with JSON Lines: the run's id, each update, then the reply or the error."""
-        run = Run.model_validate_json(await request.body())
-        session = await self.starter.start(
-            self.configurations[run.configuration], role=self.roles[run.role]
+    async def read_offers(self, configuration: str) -> int:
+        offers = await read_offers(
+            self._configurations[configuration],
+            store=self.store,
+            on_progress=lambda done, total: self.tell(read=done, of=total),
         )
-        id = session.record.id
-        self.running[id] = session
+        self.tell(changed="offers")
+        return len(offers.models)
 
-        async def respond(*connection: Any) -> None:
-            # The blocks stand here, not in the generator, so they close even if the browser leaves.
-            try:
-                async with session, session.stream(run.prompt) as turn:
-                    await StreamingResponse(
-                        lines(id, session, turn), media_type="application/jsonl"
-                    )(*connection)
-            finally:
-                del self.running[id]
+    async def start(self, configuration: str, text: str) -> None:
+        run = Run(self, self._configurations[configuration])
+        self._runs[run.id] = run
+        await run.say(text)
 
-        return respond
+    async def say(self, run: str, text: str) -> None:
+        await self._runs[run].say(text)
 
-    async def stop(self, request: Request) -> Response:
-        await self.running[request.path_params["id"]].cancel()
-        return Response(status_code=204)
+    async def answer(self, run: str, ask: str, answer: Any) -> None:
+        self._runs[run].answer(ask, answer)
 
+    async def stop(self, run: str) -> None:
+        await self._runs[run].stop()
 
-async def lines(id: str, session: Session, turn: Turn) -> AsyncIterator[str]:
-    def line(**event: object) -> str:
-        return json.dumps(event) + "\n"
-
-    yield line(run=id)
-    try:
-        async for update in turn:
-            yield line(update=update.model_dump())
-        yield line(reply=turn.reply.model_dump(), record=session.record.model_dump(mode="json"))
-    except AcpSessionError as error:
-        yield line(error=error.to_dict())
+    def _saved(self, kind: str) -> Settings:
+        return self.role.settings.get(kind) or Settings()
 
 
-def refusal(request: Request, error: Exception) -> Response:
-    if isinstance(error, KeyError):
-        return JSONResponse({"error": {"message": f"There is no {error}."}}, 404)
-    known = error.to_dict() if isinstance(error, AcpSessionError) else {"message": str(error)}
-    return JSONResponse({"error": known}, 422)
+def route(call: Callable[..., Awaitable[Any]]) -> Route:
+    async def respond(request: Request) -> Response:
+        try:
+            return JSONResponse(to_jsonable_python(await call(**await request.json())))
+        except KeyError as error:
+            return JSONResponse({"message": f"There is no {error}."}, 404)
+        except (AcpSessionError, TypeError, ValueError) as error:
+            return JSONResponse({"message": str(error)}, 422)
+
+    # PUT and a checked Host keep other sites' pages from starting runs through the browser.
+    return Route(f"/{call.__name__}", respond, methods=["PUT"])
 
 
 def application(server: Server) -> Starlette:
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        async with server.starter:
+        async with server.store, server.starter, anyio.create_task_group() as server.tasks:
             yield
+            server.tasks.cancel_scope.cancel()
 
-    # PUT and a checked Host keep other sites' pages from starting runs through the browser.
-    routes = [
-        Route("/", server.page),
-        Route("/roles/{role}", server.choices),
-        Route("/roles/{role}/{kind}", server.save, methods=["PUT"]),
-        Route("/offers/{name}", server.refresh, methods=["PUT"]),
-        Route("/runs", server.start, methods=["PUT"]),
-        Route("/runs/{id}", server.stop, methods=["DELETE"]),
-    ]
+    page = Route("/", lambda _: FileResponse(Path(__file__).with_name("starter.html")))
+    role = (server.choices, server.save, server.read_offers)
+    runs = (server.events, server.start, server.say, server.answer, server.stop)
     return Starlette(
-        routes=routes,
+        routes=[page, *map(route, role + runs)],
         lifespan=lifespan,
         middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])],
-        exception_handlers=dict.fromkeys((AcpSessionError, ValidationError, KeyError), refusal),
     )
 
 
 if __name__ == "__main__":
+    port = int(sys.argv[1]) if sys.argv[1:] else 8000
     with TemporaryDirectory() as folder:
         app = application(Server(SqliteStore(Path(folder, "store.sqlite")), CONFIGURATIONS))
-        uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[1]) if sys.argv[1:] else 8000)
+        uvicorn.run(app, host="127.0.0.1", port=port, access_log=False, timeout_graceful_shutdown=3)

@@ -1,16 +1,22 @@
+"""The example, in a browser, as a new user would try it."""
+
+import json
 import runpy
 import shutil
+import signal
 import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack
 
 import psutil
 import pytest
 
 from acp_session import EffortOffer, Exact, ModelOffer, Offers, Role, Settings, SqliteStore
+from acp_session.dialects import KINDS
 from acp_session.testing import StandIn
+from tests.agents.test_talking import ASKS
 from tests.live.postgres import free_port
 from tests.support.harness import ROOT
 
@@ -25,78 +31,235 @@ def wait_for(condition):
         time.sleep(0.05)
 
 
-@contextmanager
-def browsing(port):
-    from playwright.sync_api import expect, sync_playwright
+@pytest.fixture
+def expect():
+    from playwright.sync_api import expect
+
+    expect.set_options(timeout=20_000)
+    return expect
+
+
+@pytest.fixture
+def visit():
+    """Opens a new tab on a port, once that listens."""
+    from playwright.sync_api import sync_playwright
 
     assert shutil.which("chromium"), "Chromium is not installed."
-    wait_for(
-        lambda: any(c.laddr.port == port and c.status == "LISTEN" for c in psutil.net_connections())
-    )
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.goto(f"http://127.0.0.1:{port}")
-        expect.set_options(timeout=30_000)
-        yield page, expect
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+        def open_tab(port, **keywords):
+            listening = lambda c: c.laddr.port == port and c.status == "LISTEN"  # noqa: E731
+            wait_for(lambda: any(map(listening, psutil.net_connections())))
+            page = browser.new_page(**keywords)
+            page.goto(f"http://127.0.0.1:{port}")
+            return page
+
+        yield open_tab
 
 
-def test_on_demo_a_model_is_picked_and_a_run_streamed_and_stopped():
-    port = free_port()
-    with subprocess.Popen([sys.executable, EXAMPLE, str(port)]) as server:
-        try:
-            with browsing(port) as (page, expect):
-                model, effort = page.get_by_label("demo model"), page.get_by_label("demo effort")
-                expect(model).to_have_js_property("tagName", "INPUT")
-                page.click("#refresh")
-                expect(model).to_have_js_property("tagName", "SELECT")
-                model.select_option("gpt-6.3-astra")
-                expect(effort.locator("option")).to_have_count(2 + 7)
-                model.select_option("gpt-5.5")
-                expect(effort.locator("option")).to_have_count(2 + 4)
-                with page.expect_response("**/roles/reviewer"):
-                    effort.select_option("xhigh")
-                page.click("#start")
-                expect(page.locator("#answer")).to_contain_text("gpt-5.5 at effort xhigh")
-                expect(page.locator("#status")).to_contain_text("end_turn")
+@pytest.fixture
+def launch():
+    """Runs the example as its docs say to, and gives its process and its port."""
+    with ExitStack() as stack:
 
-                page.fill("#prompt", "wait")
-                page.click("#start")
-                page.click("#stop")
-                expect(page.locator("#status")).to_contain_text("cancelled")
+        def start(**keywords):
+            argv = [sys.executable, EXAMPLE, str(port := free_port())]
+            server = stack.enter_context(subprocess.Popen(argv, **keywords))
+            stack.callback(server.terminate)
+            return server, port
 
-                page.click("#start")
-                expect(page.locator("#stop")).to_be_enabled()
-                page.reload()
-                wait_for(lambda: not psutil.Process(server.pid).children())
-        finally:
-            server.terminate()
+        yield start
 
 
-def test_a_withdrawn_value_is_still_shown_and_a_name_stays_text(tmp_path):
+@pytest.fixture
+def serve(tmp_path):
+    """Runs the example in a thread, on a configuration and a role of the test's own."""
     import uvicorn
 
     example = runpy.run_path(str(EXAMPLE))
+    with ExitStack() as stack:
+
+        def start(runtime, **settings):
+            starter = example["Server"](
+                SqliteStore(tmp_path / "db"), {"demo": runtime.replace(name="demo")}
+            )
+            starter.role = Role("reviewer", settings={"demo": Settings(**settings)})
+            app, port = example["application"](starter), free_port()
+            server = uvicorn.Server(uvicorn.Config(app, port=port, ws="none", log_level="error"))
+            (thread := threading.Thread(target=server.run)).start()
+            stack.callback(thread.join)
+            stack.callback(setattr, server, "should_exit", True)
+            return port
+
+        yield start
+
+
+def field(page, name):
+    return page.get_by_label(name, exact=True)
+
+
+def note_of(page, name):
+    return page.locator(".field", has=field(page, name)).locator("small")
+
+
+def start_run(page, prompt, configuration="demo"):
+    count = page.locator("article").count()
+    page.select_option("#configuration", configuration)
+    page.fill("#prompt", prompt)
+    page.get_by_role("button", name="Start").click()
+    return page.locator(f"article:nth-last-child({count + 1})")
+
+
+def press(run, name):
+    run.get_by_role("button", name=name).click()
+
+
+def send(run, text, button):
+    run.get_by_label("Message").fill(text)
+    press(run, button)
+
+
+def test_a_run_outlives_its_page_and_can_be_steered_answered_and_approved(launch, visit, expect):
+    _, port = launch()
+    page = visit(port)
+    field(page, "demo model").fill("6.1 sol")
+    expect(start_run(page, "wait").locator(".log")).to_contain_text("gpt-6.1-sol")
+    page.close()
+
+    run = (page := visit(port)).locator("article")
+    expect(run.locator(".log")).to_contain_text("waitI am a stand-in")
+    expect(run.locator(".settings tr").nth(1)).to_have_text(
+        "model6.1 solgpt-6.1-solgpt-6.1-solrole"
+    )
+    send(run, "go on", "Steer")
+    expect(run.locator("h3")).to_have_text("demo: end_turn")
+
+    send(run, "ask", "Send")
+    expect(run).to_contain_text("Which branch?")
+    page.reload()
+    run.get_by_label("Answer").select_option("release")
+    press(run, "Answer")
+    expect(run.locator(".turns tr")).to_have_count(3)
+    send(run, "tool", "Send")
+    press(run, "Allow")
+    expect(run.locator(".turns tr")).to_have_count(4)
+    send(run, "wait", "Send")
+    expect(run.locator("h3")).to_have_text("demo: running")
+    press(run, "Stop")
+    expect(run.locator(".turns tr").last).to_contain_text("cancelled")
+
+
+def test_ctrl_c_stops_the_server_and_its_agents_while_a_run_is_going(launch, visit, expect):
+    server, port = launch(preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    page = visit(port)
+    expect(start_run(page, "wait").locator(".log")).to_contain_text("stand-in")
+    children = psutil.Process(server.pid).children()
+    server.send_signal(signal.SIGINT)
+    server.wait(10)
+    assert children
+    assert not any(child.is_running() for child in children)
+    expect(page.locator("#notice.error")).to_contain_text("does not answer")
+
+
+def test_typing_is_never_lost_or_joined(serve, visit, expect):
+    port = serve(
+        StandIn({"a": ["low", "high"], "b": ["low", "high"]}).runtime(kind="demo"), effort="high"
+    )
+    page, other = visit(port), visit(port)
+    field(page, "demo model").fill("b")
+    page.keyboard.press("Tab")
+    page.keyboard.type("low", delay=150)
+    page.keyboard.press("Enter")
+    expect(field(page, "demo effort")).to_have_value("low")
+    expect(note_of(page, "demo effort")).to_have_text("Saved")
+    expect(field(other, "demo effort")).to_have_value("low")
+
+    # A second tab that has missed a change must not undo it.
+    other.route("**/choices", lambda route: route.abort())
+    field(page, "demo effort").fill("high")
+    page.reload()
+    expect(note_of(page, "demo effort")).to_have_text("Saved")
+    field(other, "demo model").fill("a")
+    other.keyboard.press("Enter")
+    expect(field(page, "demo model")).to_have_value("a")
+    expect(field(page, "demo effort")).to_have_value("high")
+
+
+def test_a_failed_save_says_so_and_keeps_a_run_from_starting(serve, visit, expect):
+    page = visit(serve(StandIn({"a": []}).runtime(kind="demo")))
+    page.route("**/save", lambda route: route.fulfill(status=500))
+    field(page, "demo model").fill("a")
+    start_run(page, "hello")
+    expect(note_of(page, "demo model")).to_contain_text("Not saved:")
+    expect(page.locator("#notice.error")).to_contain_text("Not started")
+
+    page.unroute("**/save")
+    field(page, "demo model").press("Enter")
+    expect(start_run(page, "hello").locator("h3")).to_have_text("demo: end_turn")
+    expect(page.locator("#notice")).to_have_text("")
+
+
+def test_a_slow_start_and_reading_offers_show_their_progress(serve, visit, expect):
+    slow = ["sh", "-c", 'sleep 2; exec "$@"', "sh", *KINDS["demo"].command]
+    page = visit(serve(StandIn({}).runtime(kind="demo").replace(in_process=None, command=slow)))
+    page.click("#read")
+    expect(page.locator("#notice")).to_have_text("Starting demo…")
+    expect(page.locator("#notice:not(.error)")).to_have_text("Read 12 models from demo.")
+    page.get_by_label("Pick: demo model").select_option("gpt-5.5")
+    expect(page.get_by_label("Pick: demo effort").locator("option")).to_have_count(2 + 4)
+
+    stopped = start_run(page, "hello")
+    expect(stopped.locator("h3")).to_have_text("demo: starting")
+    press(stopped, "Stop")
+    expect(stopped.locator("h3")).to_have_text("demo: cancelled")
+    expect(start_run(page, "hello").locator("h3")).to_have_text("demo: end_turn")
+
+
+def test_on_a_phone_a_typo_and_a_withdrawn_value_are_told_apart(serve, visit, expect, tmp_path):
     odd = ModelOffer(id="odd", name="<b>[1m]", efforts=(EffortOffer(id="low", name="<i>Low"),))
     runtime = StandIn(Offers(kind="demo", models=(odd,)), reply="<b>bold</b>").runtime()
-    starter = example["Server"](SqliteStore(tmp_path / "db"), {"demo": runtime})
-    starter.roles["reviewer"] = Role("reviewer", settings={"demo": Settings(model=Exact("gone"))})
-    port = free_port()
-    server = uvicorn.Server(uvicorn.Config(example["application"](starter), port=port, ws="none"))
-    thread = threading.Thread(target=server.run)
-    thread.start()
-    try:
-        with browsing(port) as (page, expect):
-            model = page.get_by_label("demo model")
-            expect(model).to_have_value("gone")
-            page.click("#start")
-            expect(page.locator("#status")).to_contain_text('offers no model "gone"')
-            expect(model.locator("option:checked")).to_have_text("gone (no longer offered)")
-            page.screenshot(path=tmp_path / "withdrawn.png")
-            model.select_option(label="<b>[1m]")
-            expect(page.get_by_label("demo effort")).to_contain_text("<i>Low")
-            page.click("#start")
-            expect(page.locator("#answer")).to_have_text("<b>bold</b>")
-            assert page.locator("b, i").count() == 0
-    finally:
-        server.should_exit = True
-        thread.join()
+    page = visit(serve(runtime, model=Exact("gone")), viewport={"width": 320, "height": 900})
+    expect(start_run(page, "hello").locator(".error")).to_contain_text('offers no model "gone"')
+    expect(note := note_of(page, "demo model")).to_have_text("No longer offered")
+    field(page, "demo model").fill("od")
+    page.keyboard.press("Enter")
+    expect(note).to_have_text("Matches no one model on offer")
+    expect(note).to_be_in_viewport(ratio=1)
+
+    page.get_by_label("Pick: demo model").select_option(label="<b>[1m]")
+    expect(start_run(page, "hello").locator(".log")).to_contain_text("<b>bold</b>")
+    page.screenshot(path=tmp_path / "phone.png", full_page=True)
+    assert page.locator("#kinds, #runs").locator("b, i").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 320
+
+
+@pytest.mark.parametrize(
+    ("kind", "model", "wire"),
+    [("codex", "6.1 sol", "gpt-6.1-sol"), ("claude-code", "opus", "claude-opus-5-5")],
+)
+def test_a_real_agent_is_approved_answered_and_steered(
+    launch, visit, expect, lab, kind, model, wire
+):
+    lab.have_the_model_run(kind, "touch made")
+    if kind == "codex":  # This model runs its commands from code.
+        call = lab.provider.script.pop()
+        code = f"await tools.exec_command({json.dumps(call['input'])})"
+        lab.provider.script.append({"name": "exec", "input": code})
+    lab.provider.script += [ASKS[kind], {"stall": 4}]
+    page = visit(launch(env=lab.environment(kind), cwd=lab.cwd)[1])
+    field(page, f"{kind} model").fill(model)
+    field(page, f"{kind} effort").fill("high")
+    press(run := start_run(page, "ping", kind), "Allow")
+    run.locator(".asks input").last.fill("marzipan")
+    press(run, "Answer")
+    send(run, "and nougat", "Steer")
+    expect(run.locator("h3")).to_have_text(f"{kind}: end_turn")
+    assert ((lab.cwd / "made").exists(), set(lab.turns())) == (True, {(wire, "high")})
+    assert ("marzipan" in lab.last_request(), "nougat" in lab.last_request()) == (True, True)
+
+
+def test_a_real_agents_wish_for_sign_in_is_shown_as_an_error(launch, visit, expect, lab):
+    lab.write(".codex/config.toml", "check_for_update_on_startup = false")
+    page = visit(launch(env=lab.environment("codex"), cwd=lab.cwd)[1])
+    expect(start_run(page, "ping", "codex").locator(".error")).to_contain_text("needs sign-in")
