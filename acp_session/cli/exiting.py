@@ -1,8 +1,10 @@
 """Runs a command's work, and turns its errors and signals into output and an exit status."""
 
 import json
+import os
 import signal
 import sys
+import threading
 from collections.abc import Awaitable, Callable
 from typing import Any, NoReturn
 
@@ -23,6 +25,8 @@ from acp_session.errors import (
 from acp_session.transport.process import require_posix
 from acp_session.values.record import SessionRecord
 
+_BY_A_SIGNAL = 128
+_WAIT_FOR_THE_STORE = 1
 _STATUSES = {ConfigurationError: 2, StoreError: 2, NegotiationError: 3, AgentError: 4}
 
 
@@ -57,6 +61,10 @@ def run_and_exit(work: Callable[[], Awaitable[int]], *, as_json: bool) -> NoRetu
         status = anyio.run(_until_signalled, work, as_json)
     except AcpSessionError as error:
         status = report(error, as_json=as_json)
+    if status > _BY_A_SIGNAL:
+        # Python would wait at its exit for a store's threads, however long that store is locked.
+        (impatience := threading.Timer(_WAIT_FOR_THE_STORE, os._exit, [status])).daemon = True
+        impatience.start()
     sys.exit(status)
 
 
@@ -79,4 +87,4 @@ async def _until_signalled(work: Callable[[], Awaitable[int]], as_json: bool) ->
             return status
     if as_json:
         print_json(error={"type": "Interrupted", "message": f"Stopped by {received[0].name}."})
-    return 128 + received[0]
+    return _BY_A_SIGNAL + received[0]

@@ -35,6 +35,7 @@ from acp_session.protocol import requests
 from acp_session.protocol.answers import read_session_id, read_steering
 from acp_session.protocol.options import read_report
 from acp_session.protocol.reply_text import MessageId
+from acp_session.store.lineage import check_still_latest
 from acp_session.store.open_conversations import OPEN_CONVERSATIONS
 from acp_session.store.save_queue import SaveQueue
 from acp_session.values.kinds import DEFAULT_SETTLE
@@ -147,6 +148,9 @@ class SessionState:
     async def open(self) -> None:
         OPEN_CONVERSATIONS.claim(self.request.conversation, on_the_host=bool(self.connection.pid))
         self._claimed = self.request.conversation
+        if earlier := self.request.resume:
+            store = self.request.keywords.get("store")
+            await check_still_latest(earlier, store, self.timeouts.request)
         if self.callback:
             self.connection.tasks.start_soon(self.callback.run)
         try:

@@ -1,6 +1,6 @@
 """Which record of a conversation a resume continues from."""
 
-from acp_session.errors import ConfigurationError
+from acp_session.errors import ConfigurationError, SessionStateError
 from acp_session.store.base import Store, guarded
 from acp_session.store.sql import SqlStore
 from acp_session.values.record import SessionRecord
@@ -24,6 +24,22 @@ async def record_to_resume(
     if not (started := [record for record in known if not record.failure]):
         raise ConfigurationError(f"Session {id} failed to start, so there is nothing to resume.")
     return max(started, key=lambda r: (r.times_resumed, r.turn_count, r.updated_at))
+
+
+async def check_still_latest(
+    record: SessionRecord, store: Store | None, timeout: float | None
+) -> None:
+    """For once the conversation is claimed: it may have been open while the agent was starting."""
+    latest = await record_to_resume(record, store, timeout)
+    if (latest.id, latest.turn_count, latest.changes) != (
+        record.id,
+        record.turn_count,
+        record.changes,
+    ):
+        raise SessionStateError(
+            f"The conversation {record.conversation} was already open, and has gone on since. "
+            "Resume it again."
+        )
 
 
 async def _candidates(id: str, store: Store) -> list[SessionRecord]:

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from acp_session.errors import StoreError
 from acp_session.store.database import Database, Sql, SqlDialect
-from acp_session.store.schema import bring_up_to_date
+from acp_session.store.schema import STORE_FORMAT, bring_up_to_date, stored_format
 from acp_session.store.sql import DEFAULT_SCOPE, SqlStore
 from acp_session.values.secrets import Secrets
 from acp_session.waking import result_of
@@ -47,7 +47,6 @@ class _Postgres(Database):
 
     def __init__(self, url: str) -> None:
         self._secrets = Secrets()
-        self._secrets.learn_arguments([url])
         try:
             import psycopg
             import psycopg_pool
@@ -58,7 +57,9 @@ class _Postgres(Database):
         except psycopg.Error:
             # The error would quote the URL, whose password cannot be found and masked.
             raise StoreError("The store's URL is not like postgresql://user@host/db.") from None
-        super().__init__(self._secrets.mask(url))
+        self._secrets.learn_variables({name: str(value) for name, value in settings.items()})
+        shown = [key for key in ("host", "port", "user", "dbname") if key in settings]
+        super().__init__(" ".join(f"{key}={settings[key]}" for key in shown) or "in PostgreSQL")
         self.failure = psycopg.Error
         self._connect: Callable[..., Any] = psycopg.connect
         self._new_pool: Callable[..., Any] = psycopg_pool.ConnectionPool
@@ -96,7 +97,10 @@ class _Postgres(Database):
             if self._pool is None:
                 # Not through the pool, which would hide why a server cannot be reached.
                 with closing(self._connect(**self._settings)) as connection:
-                    bring_up_to_date(Sql(connection, _DIALECT), self, _has_store)
+                    with _dropped_if_frozen(connection):
+                        found = stored_format(sql := Sql(connection, _DIALECT), self, _has_store)
+                    if found < STORE_FORMAT:  # This may rightly take long.
+                        bring_up_to_date(sql, self, _has_store)
                 self._pool = self._new_pool(
                     kwargs=self._settings,
                     min_size=1,

@@ -51,23 +51,26 @@ def label_keys(labels: Mapping[str, str]) -> list[str]:
     return [sha256(json.dumps(pair).encode()).hexdigest()[:32] for pair in labels.items()]
 
 
+def stored_format(sql: Sql, database: Database, has_store: Callable[[Sql], bool]) -> int:
+    """0 where there is no store yet. Raises `StoreError` for a format that we do not know."""
+    if not has_store(sql):
+        return 0
+    [(version,)] = sql("SELECT max(version) FROM acp_session_format")
+    if version not in range(1, STORE_FORMAT + 1):
+        raise database.unusable(
+            f"it has format {version}, and this release reads up to {STORE_FORMAT}. "
+            "If a newer release wrote it, upgrade acp-session"
+        )
+    return int(version)
+
+
 def bring_up_to_date(sql: Sql, database: Database, has_store: Callable[[Sql], bool]) -> None:
     """In one transaction, so a store is never between formats, however many processes start."""
-
-    def stored_format() -> int:
-        if not has_store(sql):
-            return 0
-        [(version,)] = sql("SELECT max(version) FROM acp_session_format")
-        if version not in range(1, STORE_FORMAT + 1):
-            raise database.unusable(
-                f"it has format {version}, and this release reads up to {STORE_FORMAT}. "
-                "If a newer release wrote it, upgrade acp-session"
-            )
-        return int(version)
-
-    if stored_format() < STORE_FORMAT:
+    if stored_format(sql, database, has_store) < STORE_FORMAT:
         with sql.transaction(exclusive=True):
-            for step in (_create, _add_turns_and_lineage)[stored_format() :]:
+            for step in (_create, _add_turns_and_lineage)[
+                stored_format(sql, database, has_store) :
+            ]:
                 step(sql)
             sql("UPDATE acp_session_format SET version = ?", STORE_FORMAT)
 

@@ -5,12 +5,14 @@ from copy import copy
 from datetime import datetime
 from typing import Any, Self, TypeVar
 
+import anyio
 from pydantic import ValidationError
 
 from acp_session.errors import ConfigurationError, explain
 from acp_session.kind_names import canonical
 from acp_session.log import Log
 from acp_session.store.database import Database, Sql
+from acp_session.store.save_queue import BRIEF_WAIT
 from acp_session.store.schema import ADD_LABEL, label_keys
 from acp_session.values.offers import Offers
 from acp_session.values.record import SessionRecord, TurnRecord
@@ -66,8 +68,11 @@ class SqlStore:
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *_: object) -> None:
-        await self.aclose()
+    async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
+        # A cancellation does not wait for the store, whose threads finish by themselves.
+        is_cancelled = error is not None and not isinstance(error, Exception)
+        with anyio.move_on_after(BRIEF_WAIT if is_cancelled else None):
+            await self.aclose()
 
     def scoped(self, scope: str) -> Self:
         """The store of another organization, on the same connections."""
@@ -114,7 +119,9 @@ class SqlStore:
             row = self._find(sql, id)
             return row and sql(f"{_RECORDS} AND conversation = ? {_LATEST}", self.scope, row[1])
 
-        for text, conversation, times_resumed in await self._database.run(find) or ():
+        # As a writer, so that it comes after the saves that a cancelled close has left to finish.
+        rows = await self._database.run(find, writes=True)
+        for text, conversation, times_resumed in rows or ():
             lineage = {"conversation_id": conversation, "times_resumed": times_resumed}
             return self._record(text).model_copy(update=lineage)
         return None

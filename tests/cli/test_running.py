@@ -1,8 +1,10 @@
 import json
 import shlex
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -208,3 +210,15 @@ def test_ctrl_c_before_the_agent_is_spawned_exits_130(cli, configure, agent, mon
     monkeypatch.setattr("anyio.run", interrupt)
     configure(agent)
     assert (cli("run", "scripted", "ping").exit_code, agent.entries()) == (130, [])
+
+
+def test_a_signal_does_not_wait_for_a_locked_store(scripted, tmp_path):
+    agent = scripted(agents.WaitsForCancel)
+    argv = [sys.executable, "-m", "acp_session", "run", "--command", agent.command, "ping"]
+    with closing(sqlite3.connect(tmp_path / "db", isolation_level=None)) as other:
+
+        def lock_in_the_turn():
+            return "session/prompt" in agent.methods and other.execute("BEGIN IMMEDIATE")
+
+        done = interrupted([*argv, "--store", tmp_path / "db"], lock_in_the_turn, signal.SIGTERM)
+    assert done.returncode == 143

@@ -1,4 +1,6 @@
 import asyncio
+import os
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -24,6 +26,7 @@ from acp_session import (
 )
 from acp_session.testing import StandIn, Step, demo_offers
 from tests.support import misbehaving as agents
+from tests.support.harness import until
 from tests.support.scenarios import RELEASED
 from tests.support.stores import Unreliable
 
@@ -292,3 +295,21 @@ async def test_every_event_has_the_records_id_and_labels(scripted):
         None,
     ]
     assert ended["duration"] > 0
+
+
+async def test_a_conversation_that_went_on_while_the_agent_started_is_not_resumed_stale(
+    agent, scripted, store
+):
+    slow = scripted(agents.Dawdles, at="initialize")
+
+    async def resume():
+        with pytest.raises(SessionStateError, match="gone on since"):
+            await slow.run(resume=first.record.id, store=store)
+
+    async with anyio.create_task_group() as tasks, agent.open(store=store) as first:
+        tasks.start_soon(resume)
+        await until(lambda: slow.noted("hanging"))
+        os.kill(pid := slow.noted("pid")[0], signal.SIGSTOP)
+        await first.configure(model="large")
+        await first.aclose()
+        os.kill(pid, signal.SIGCONT)

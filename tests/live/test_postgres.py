@@ -75,6 +75,7 @@ async def test_a_lost_connection_is_opened_again(place):
     [
         "postgresql://me:s3cret@127.0.0.1:{}/db",
         "host=127.0.0.1 port={} password=s3cret",
+        "host=127.0.0.1 port={} password='a b, s3cret'",
         "postgres//me:s3cret@127.0.0.1:{}",
     ],
 )
