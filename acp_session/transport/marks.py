@@ -16,9 +16,12 @@ from contextlib import suppress
 from pathlib import Path
 
 SERIAL_BITS = 32
+VARIABLE = "ACP_SESSION_MARK"
 
 _RLIMIT_LOCKS = 10
 _GRACE_AFTER_THE_HOST = 5
+_MOST_LOOKS = 5
+_EXEC_TIME = 0.0005
 _POLL = 0.05
 
 if sys.platform == "linux":
@@ -30,15 +33,24 @@ else:
         raise OSError("only Linux has prlimit")
 
 
-def mark(pid: int, number: int) -> bool:
-    """Returns whether it could. A quick launcher may have children already, and they get it too."""
-    try:
-        prlimit(pid, _RLIMIT_LOCKS, (number, RLIM_INFINITY))
-    except (OSError, ValueError):
+def mark(leader: int, number: int) -> bool:
+    """Marks a process that has just been started with `VARIABLE`. Returns whether it could.
+
+    A quick launcher may have started others by now, even detached ones. They are among the pids
+    that have been given out since, and are known by their session or by that variable.
+    """
+    if not _set_mark(leader, number):
         return False
+    looked_up_to = leader
     with suppress(OSError):
-        for child in Path(f"/proc/{pid}/task/{pid}/children").read_bytes().split():
-            mark(int(child), number)
+        for _ in range(_MOST_LOOKS):
+            newest = int(Path("/proc/loadavg").read_bytes().split()[-1])
+            if newest <= looked_up_to:
+                break
+            for pid in range(looked_up_to + 1, newest + 1):
+                if _descends_from(leader, number, pid):
+                    _set_mark(pid, number)
+            looked_up_to = newest
     return True
 
 
@@ -68,6 +80,31 @@ def send(pid: int, number: int, signal_number: int) -> None:
     if _mark_of(pid) == number:
         with suppress(OSError):
             os.kill(pid, signal_number)
+
+
+def _set_mark(pid: int, number: int) -> bool:
+    try:
+        prlimit(pid, _RLIMIT_LOCKS, (number, RLIM_INFINITY))
+    except (OSError, ValueError):
+        return False
+    return True
+
+
+def _descends_from(leader: int, number: int, pid: int) -> bool:
+    environ = Path(f"/proc/{pid}/environ")
+    try:
+        # For a moment in the middle of an exec, a process shows no variables.
+        for _ in range(_MOST_LOOKS):
+            if os.getsid(pid) == leader or f"{VARIABLE}={number}\0".encode() in (
+                read := environ.read_bytes()
+            ):
+                return True
+            if read:
+                break
+            time.sleep(_EXEC_TIME)
+    except OSError:
+        pass
+    return False
 
 
 def _mark_of(pid: int) -> int:

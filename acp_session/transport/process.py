@@ -19,6 +19,7 @@ from acp_session.dialects.base import PrivateHome
 from acp_session.errors import ConfigurationError
 from acp_session.transport.group import ProcessGroup
 from acp_session.transport.link import BATCH_SIZE
+from acp_session.transport.marks import VARIABLE
 from acp_session.transport.private_home import LinkedHome
 from acp_session.transport.watchdog import WATCHDOG
 from acp_session.waking import OnReadable, read_descriptor_while
@@ -69,7 +70,7 @@ class Process:
                 lent.callback((home := LinkedHome(private_home, environment)).remove)
                 environment = {**environment, private_home.variable: str(home.path)}
             lent.callback(WATCHDOG.forget, mark := WATCHDOG.new_mark())
-            self._popen = popen = _spawn(argv, environment, cwd)
+            self._popen = popen = _spawn(argv, {**environment, VARIABLE: str(mark)}, cwd)
             self._group = ProcessGroup(popen, mark)
             self._lent = lent.pop_all()
         self._pipes = cast("list[FileIO]", [popen.stdin, popen.stdout, popen.stderr])

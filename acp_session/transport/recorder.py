@@ -104,7 +104,7 @@ class Recorder:
         if b"\\u" in line or b"\\/" in line or secrets.may_be_in(line):
             return False
         if type(update) is AgentMessageChunk or type(update) is AgentThoughtChunk:
-            is_idle = self._streamed.is_idle(session_id, update.session_update)
+            is_idle = self._streamed.is_idle(session_id, update.session_update, update.message_id)
             return is_idle and not secrets.unfinished(update.text)
         return not secrets.longest
 

@@ -42,15 +42,15 @@ class StreamedSecrets:
         self._cut = cut
         self._starts: dict[tuple[Any, ...], _Start] = {}
 
-    def is_idle(self, session_id: str, kind: str) -> bool:
-        """Whether a session's chunks of this kind are in the middle of no secret."""
-        return (session_id, kind, "None", "content", "text") not in self._starts
+    def is_idle(self, session_id: str, kind: str, message_id: object) -> bool:
+        """Whether a message's chunks are in the middle of no secret."""
+        return (session_id, kind, str(message_id), "content", "text") not in self._starts
 
     def mask(self, params: Json, offset: int) -> None:
         """Masks, in place, the update of the line that will start at `offset`."""
         update = object_or_empty(dig(params, "update"))
-        ids = params.get("sessionId"), update.get("sessionUpdate"), update.get("toolCallId")
-        stream = tuple(map(str, ids))
+        id = update.get("toolCallId", update.get("messageId"))
+        stream = tuple(map(str, (params.get("sessionId"), update.get("sessionUpdate"), id)))
         for holder, path in _texts(update, ()):
             holder[path[-1]] = self._masked((*stream, *path), holder[path[-1]], offset, path)
 

@@ -16,6 +16,7 @@ MASK = "[masked]"
 # Masking a shorter value would blank out ordinary words and numbers wherever they stand.
 _SHORTEST_NAMED = 4
 _SHORTEST_UNNAMED = 8
+_LONGEST_WORD = 16
 # A closed session may still print for a while, so the last few keep their secrets masked.
 _RETIRED_KEPT = 16
 _SECRET_NAME = re.compile(
@@ -25,16 +26,18 @@ _SECRET_NAME = re.compile(
 )
 _COUNT_OR_SWITCH = re.compile(r".*(tokens=\d+|=true|=false)", re.IGNORECASE)
 _URL_PASSWORD = re.compile(
+    # A token may stand for the user.
     # A password may hold a slash, unless it then reads as a port and a path.
-    r"""(://[^\s/:@\[]{0,256}:)([^\s/]{1,1024}(?=@)|(?!\d*[/?#])[^\s@"']{1,1024}(?=@))"""
-    r"|(https?://)([\w.~%-]{8,1024})(?=@)"
+    r"(https?://)([\w.~%-]{8,1024})(?=(?::|:x-oauth-basic)?@)"
+    r"""|(://[^\s/:@\[]{0,256}:)([^\s/]{1,1024}(?=@)|(?!\d+[/?#])[^\s@"']{1,1024}(?=@))"""
 )
 # Names, versions, numbers and paths: what an agent also says in its own right.
 _ORDINARY = re.compile(
     r"[.~]{0,2}/.*|(?:(?:[A-Z]{1,16}|[A-Z]?[a-z]{1,24}|[^\W_]{1,4}|\d{1,10})(?:[\W_]++|$))*+"
 )
 _URL = re.compile(r"\w+://[^/?#]*(.*)")
-_ASSIGNMENT = re.compile(r"""([\w-]{1,64})["']?\s*[=:]\s*["']?(?=([^\s"'&,]+))""")
+_ASSIGNMENT = re.compile(r"""(?<![\w-])([\w-]++)["']?\s*+[=:]\s*+["']?""")
+_VALUE = re.compile(r"""(?:(?i:bearer|basic|token) +)?([^\s"'&,]{1,4096})""")
 _CREDENTIAL = re.compile(r"\b(?:bearer|basic|token) +(\S+)", re.IGNORECASE)
 
 
@@ -145,10 +148,21 @@ class Secrets:
         return _Index(longest_first, [b"://", *as_json], by_first_letter, letters)
 
     def _learn(self, name: str, value: str) -> None:
-        found = [password or token for _, password, _, token in _URL_PASSWORD.findall(value)]
+        found = [token or password for _, token, _, password in _URL_PASSWORD.findall(value)]
         found += [unquote(password) for password in found]
-        found += _CREDENTIAL.findall(value)
-        for key, text in [(name, value.strip()), *_ASSIGNMENT.findall(value)]:
+        is_named = bool(_SECRET_NAME.search(name))
+        found += [
+            c
+            for c in _CREDENTIAL.findall(value)
+            if is_named or not c.isalpha() or len(c) > _LONGEST_WORD
+        ]
+        assigned = (
+            (left[1], right[1])
+            for left in _ASSIGNMENT.finditer(value)
+            if _SECRET_NAME.search(left[1][-_LONGEST_WORD * 2 :])
+            and (right := _VALUE.match(value, left.end()))
+        )
+        for key, text in [(name, value.strip()), *assigned]:
             if _SECRET_NAME.search(key) and not _COUNT_OR_SWITCH.fullmatch(f"{key}={text}"):
                 found.append(text)
         self._add(found, _SHORTEST_NAMED)

@@ -6,10 +6,11 @@ import resource
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
-from acp_session import Timeouts
+from acp_session import Timeouts, open_session
 from acp_session.errors import OutOfResourcesError
 from acp_session.transport import marks
 from tests.support import misbehaving as agents
@@ -90,3 +91,20 @@ async def test_a_failed_fork_is_said_so(agent, monkeypatch):
     monkeypatch.setattr(subprocess, "_fork_exec", refuse)
     with pytest.raises(OutOfResourcesError, match="out of processes"):
         await agent.run()
+
+
+async def test_what_a_launcher_detaches_before_it_is_marked_goes_too(agent, monkeypatch):
+    mark = marks.mark
+
+    def late(*arguments):
+        while not agent.noted("pid"):
+            time.sleep(0.01)
+        return mark(*arguments)
+
+    monkeypatch.setattr(marks, "mark", late)
+    script = (
+        f"(setsid sh -c 'sleep 60; true' '{agent.log}' >/dev/null 2>&1 &); exec {agent.command}"
+    )
+    async with open_session(agent.runtime(command=["sh", "-c", script])):
+        assert len(agent.survivors()) == 2
+    assert agent.survivors() == []

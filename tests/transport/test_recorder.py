@@ -127,7 +127,9 @@ def recorded(path, pieces):
     secrets.learn_variables({"KEY": KEY})
     recorder = Recorder(path, None, secrets)
     for at, (session, kind, text) in enumerate(pieces):
-        params = {"sessionId": session, "update": {"sessionUpdate": kind, **FIELDS[kind](text)}}
+        session, _, message_id = session.partition("/")
+        update = {"sessionUpdate": kind, "messageId": message_id or None, **FIELDS[kind](text)}
+        params = {"sessionId": session, "update": update}
         message = {"jsonrpc": "2.0", "method": "session/update", "params": params}
         [item] = in_runs([json.dumps(message, ensure_ascii=at % 3 == 0).encode()])
         recorder.note_run(*item) if isinstance(item, tuple) else recorder.note("agent", message)
@@ -167,3 +169,9 @@ def test_a_field_that_is_sent_again_as_it_grows_keeps_no_start_of_a_secret(tmp_p
     growing = [("a", "tool_call_update", f"echo {KEY[:at]}") for at in range(7, len(KEY) + 1)]
     *earlier, last = recorded(tmp_path / "t", growing)["a", "tool_call_update"]
     assert (set(earlier), last) == ({"echo "}, "echo [masked]")
+
+
+def test_another_message_between_the_pieces_does_not_hide_a_secret(tmp_path):
+    kind, texts = "agent_message_chunk", [("a/1", KEY[:5]), ("a/2", "hello"), ("a/1", KEY[5:])]
+    pieces = [(stream, kind, text) for stream, text in texts]
+    assert recorded(tmp_path / "t", pieces)["a", kind] == ["", "hello", "[masked]"]

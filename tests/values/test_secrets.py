@@ -14,6 +14,9 @@ from acp_session.values.secrets import Secrets
         ("REMOTE", "https://ghp0123456789@host/repo", "ghp0123456789"),
         ("BLOB", "https://host/c?sv=1&sig=AbCd%2Fef", "AbCd%2Fef"),
         ("DATABASE_URL", "postgresql://me:pa/ss0rd@db/x", "pa/ss0rd"),
+        ("REMOTE", "https://ghp0123456789:x-oauth-basic@host", "ghp0123456789"),
+        ("REMOTE", "https://ghp0123456789:@host", "ghp0123456789"),
+        ("DATABASE_URL", "postgresql://me:/ss0rd@db/x", "/ss0rd"),
         ("PGPASSWORD", "hunter2", "hunter2"),
         ("DATABASE_URL", "postgresql://me:p%40ssw0rd@db/x", "p@ssw0rd"),
         ("ANTHROPIC_CUSTOM_HEADERS", "Authorization: Bearer abc123", "abc123"),
@@ -92,3 +95,10 @@ def test_the_secrets_of_closed_sessions_do_not_pile_up():
         )
         closed.retire()
     assert agents.mask("key-0- key-99- still-open") == "key-0- [masked] [masked]"
+
+
+def test_the_words_around_a_credential_are_not_secrets():
+    secrets = Secrets()
+    secrets.learn_arguments(["--header", "Authorization: token abcdef"])
+    secrets.learn_json({"note": "Use basic text output"})
+    assert secrets.mask("text of a tokenizer, abcdef") == "text of a tokenizer, [masked]"
