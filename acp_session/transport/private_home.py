@@ -19,10 +19,10 @@ class LinkedHome:
         (self._real / layout.shared).mkdir(parents=True, exist_ok=True)
         self.path = Path(mkdtemp(prefix="acp-session-"))
         for entry in self._real.iterdir():
-            if entry.name == layout.settings:
-                shutil.copyfile(entry, self.path / entry.name)
-            else:
+            if entry.name != layout.settings:
                 (self.path / entry.name).symlink_to(entry)
+            elif entry.exists():
+                shutil.copyfile(entry, self.path / entry.name)
 
     def remove(self) -> None:
         """Whatever else the agent has made or replaced goes to the real home."""

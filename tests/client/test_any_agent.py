@@ -77,3 +77,11 @@ async def test_full_access_by_an_option_is_kept_on_resume_and_ended_by_another_m
     async with open_session(agent.runtime(kind="copilot"), resume=first.record) as second:
         await second.configure(mode="plan")
     assert agent.sets == [("allow_all", "on")] * 2 + [("allow_all", "off"), ("mode", "plan")]
+
+
+async def test_a_link_to_settings_that_are_gone_counts_as_no_settings(agent, tmp_path):
+    (tmp_path / ".vibe").mkdir()
+    (tmp_path / ".vibe" / "config.toml").symlink_to(tmp_path / "gone")
+    async with open_session(agent.runtime(kind="vibe", env={"HOME": str(tmp_path)})) as session:
+        assert (await session.prompt("ping")).text == "pong"
+    assert not (tmp_path / "gone").exists()
