@@ -103,12 +103,7 @@ class Connection:
         return await self.rpc.call(call, count_and_read, timeouts.startup, "startup")
 
     async def call_for_the_caller(self, call: Call, timeouts: Timeouts) -> Any:
-        def count_and_read(result: Any) -> Any:
-            self.disturbances += 1
-            return result
-
-        self.disturbances += 1
-        return await self.rpc.call(call, count_and_read, timeouts.request, "request")
+        return await self._disturbing(call, timeouts.request, "request")
 
     async def sign_in(self, timeouts: Timeouts) -> None:
         method = self._plan.config.auth
@@ -116,7 +111,15 @@ class Connection:
             what = f'needs sign-in, and has no method "{method}" that works without a terminal.'
             raise self.errors.needs_sign_in("authenticate", what)
         self.announce("signing in")
-        await self.rpc.call(
-            requests.authenticate(method), lambda _: None, timeouts.startup, "startup"
-        )
+        await self._disturbing(requests.authenticate(method), timeouts.startup, "startup")
         self.log.info("signed_in", method=method)
+
+    async def _disturbing(self, call: Call, seconds: float | None, limit: str) -> Any:
+        """A call that may reset settings at any time until its answer."""
+
+        def count_and_read(result: Any) -> Any:
+            self.disturbances += 1
+            return result
+
+        self.disturbances += 1
+        return await self.rpc.call(call, count_and_read, seconds, limit)

@@ -2,11 +2,28 @@
 
 from collections.abc import Callable
 from inspect import isawaitable
-from typing import Any
+from typing import Any, NamedTuple
 
 from acp_session.client.owed_answers import OwedAnswer
+from acp_session.client.updates import OnUpdate
 from acp_session.protocol.answers import RESOURCE_NOT_FOUND
 from acp_session.transport.rpc import INTERNAL_ERROR, REQUEST_CANCELLED, Request
+
+
+class Notification(NamedTuple):
+    """It waits in line with the updates, and so shares their order, pausing and last delivery."""
+
+    handler: Callable[[Any], Any]
+    params: Any
+
+
+def with_notifications(on_update: OnUpdate | None) -> OnUpdate:
+    def deliver(item: Any) -> object:
+        if type(item) is Notification:
+            return item.handler(item.params)
+        return None if on_update is None else on_update(item)
+
+    return deliver
 
 
 def handler_answer(request: Request, handler: Callable[[Any], Any]) -> OwedAnswer:

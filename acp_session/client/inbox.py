@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Any
 
-from acp_session.client.handlers import handler_answer
+from acp_session.client.handlers import Notification, handler_answer
 from acp_session.client.owed_answers import OwedAnswer, OwedAnswers
 from acp_session.client.permissions import Rule, permission_answer, refuse_all
 from acp_session.client.questions import question_answer
@@ -68,7 +68,6 @@ class Inbox:
         self.replayed = 0
         self._is_replaying = False
         self._handlers = extensions.handlers if (extensions := given.get("extensions")) else {}
-        self._notified = OwedAnswers(connection.tasks, session.fail)
         self._dialect = connection.dialect
         self._policy = given.get("permissions") or refuse_all
         # Those that come between turns wait for the next reply.
@@ -77,11 +76,8 @@ class Inbox:
     def expect_history(self, is_expected: bool) -> None:
         self._is_replaying = is_expected
 
-    def close(self) -> None:
-        self.owed.close()
-        self._notified.close()
-
     def start_turn(self) -> None:
+        self.owed.start_turn()
         self.tools.start_turn()
         self.subagents.start_turn()
 
@@ -173,10 +169,7 @@ class Inbox:
 
     def handle_notification(self, method: str, params: Any) -> bool:
         if handler := self._handlers.get(method):
-            # It is run as a request's handler is, but has no answer, and no cancel withdraws it.
-            self._notified.add(
-                handler_answer(Request(None, method, params, lambda _: None), handler)
-            )
+            self._call_back([Notification(handler, params)], 0)
         return bool(handler)
 
     def note_unserved(self, method: str) -> None:
@@ -272,13 +265,17 @@ class Inbox:
 
     def _pass_on(self, updates: list[Update], size: int) -> None:
         session = self.session
-        has_room = session.turn.receive(updates, size) if session.turn else True
-        if (callback := session.callback) and not callback.queue.put(updates, size):
-            has_room = False
+        if session.turn and not session.turn.receive(updates, size):
+            session.connection.router.note_behind(self)
+        if session.callback:
+            self._call_back(updates, size)
+
+    def _call_back(self, items: list[Any], size: int) -> None:
+        session = self.session
+        if (callback := session.callback) and not callback.queue.put(items, size):
+            session.connection.router.note_behind(self)
             if callback.queue.overflowing:
                 session.fail(session.connection.errors.broken("session/update", OVERFLOW))
-        if not has_room:
-            session.connection.router.note_behind(self)
 
     def _warn(self, text: str) -> None:
         if len(self._warnings) < MOST_WARNINGS:

@@ -91,11 +91,12 @@ class Negotiator:
 
     async def confirm(self, session_id: str) -> None:
         """Where drift is accepted, sends what is reported, so that the report stays true."""
-        if self._sent_after != self._connection.disturbances:
-            self._sent_after, state = self._connection.disturbances, self._settings.state
+        if self._sent_after != (disturbances := self._connection.disturbances):
+            state = self._settings.state
             now = ((name, state.current(name)) for name in self._settings.steps)
             with suppress(NegotiationError):
                 await self.set_our_own(session_id, [exact_pin(n, v) for n, v in now if v])
+            self._sent_after = disturbances
 
     async def prepare_command(self, session_id: str) -> None:
         option = self._connection.dialect.set_before_command
@@ -104,7 +105,7 @@ class Negotiator:
 
     async def negotiate(self, session_id: str, wanted: Wanted, steps: dict[str, Step]) -> None:
         """Sets each pin and checks it, adding to `steps` as it sends. Raises if any fails."""
-        self._sent_after = self._connection.disturbances
+        disturbances = self._connection.disturbances
         for pin in in_order(wanted):
             self._connection.announce(f"setting the {pin.setting}")
             if pin.setting == "effort" and (switches := self._settings.state.thinking_switches()):
@@ -118,6 +119,7 @@ class Negotiator:
                 if not (is_unlisted and await self._models_change(session_id)):
                     raise
                 await self._send(session_id, pin, wanted, steps)
+        self._sent_after = disturbances
 
     async def set_our_own(self, session_id: str, pins: list[Pin]) -> None:
         """Sets values that no caller asked for, and that are not kept as pins."""

@@ -37,13 +37,18 @@ class OwedAnswers:
         self._tasks = tasks
         self._on_error = on_error
         self._open: dict[anyio.CancelScope, OwedAnswer] = {}
+        self._earlier: set[anyio.CancelScope] = set()
         self._unstarted: deque[anyio.CancelScope] = deque()
         self._has_spare = False
         self._more_work = Signal()
         self._closed = False
 
-    def __len__(self) -> int:
-        return len(self._open)
+    def start_turn(self) -> None:
+        self._earlier = set(self._open)
+
+    def any_of_this_turn(self) -> bool:
+        """An agent that ended a turn with a request open is not waiting for that one."""
+        return not self._earlier.issuperset(self._open)
 
     def any_of(self, method: str) -> bool:
         return any(owed.request.method == method for owed in self._open.values())

@@ -118,7 +118,8 @@ class Session:
         require_thread(self._thread)
         state = self._state
         with state.busy("configure"):
-            await state.restore("configure", undo_drift=False)
+            await state.wait_out_a_left_turn("configure")
+            await state.restore(undo_drift=False)
             held = state.settings.held()
             await state.configure(resolve_change(held, model, effort, mode, options or {}))
 

@@ -14,6 +14,7 @@ from typing import Any
 import anyio
 
 from acp_session.client.connection import Connection
+from acp_session.client.handlers import with_notifications
 from acp_session.client.inbox import Inbox
 from acp_session.client.negotiator import Negotiator
 from acp_session.client.record_keeper import RecordKeeper
@@ -23,6 +24,7 @@ from acp_session.client.turn_outcome import TurnFailure
 from acp_session.client.turn_state import Stage, TurnState
 from acp_session.client.updates import UpdateCallback, UpdateQueue
 from acp_session.dialects.base import Situation
+from acp_session.dialects.signs import InDoubt
 from acp_session.errors import (
     AcpSessionError,
     AgentError,
@@ -87,7 +89,10 @@ class SessionState:
             saves = SaveQueue(store, connection.tasks, timeouts.request, request.log)
         self.keeper = RecordKeeper(request, connection.greeting, self.settings, saves)
         self.callback: UpdateCallback | None = None
-        if (on_update := given.get("on_update")) is not None:
+        on_update = given.get("on_update")
+        if (extensions := given.get("extensions")) and extensions.handlers:
+            on_update = with_notifications(on_update)
+        if on_update is not None:
             self.callback = UpdateCallback(on_update, UpdateQueue(connection.rpc.resume), self.fail)
         by_kind = kind.settle if kind else DEFAULT_SETTLE
         self.settle = by_kind if timeouts.settle is None else timeouts.settle
@@ -244,11 +249,13 @@ class SessionState:
         finally:
             self._move(Phase.IDLE)
 
-    async def restore(self, step: str, *, undo_drift: bool) -> None:
-        """Waits out a turn that its caller has left, and puts back the checked settings."""
+    async def wait_out_a_left_turn(self, step: str) -> None:
         if turn := self.turn:
             await turn.wait_for(lambda: turn.is_over)
             self.check_usable(step)
+
+    async def restore(self, *, undo_drift: bool) -> None:
+        """Puts back the checked settings."""
         try:
             with self._explaining(self.settings.wanted):
                 undo_drift &= self.request.fails_on_drift
@@ -263,7 +270,7 @@ class SessionState:
                 await self.negotiator.change(self.id, wanted)
             except AcpSessionError:
                 with suppress(AcpSessionError):
-                    await self.restore("configure", undo_drift=True)
+                    await self.restore(undo_drift=True)
                     self.keeper.save()
                 raise
         await self._save()
@@ -283,12 +290,8 @@ class SessionState:
         # What is already in the pipe belongs to the time before this turn.
         self.connection.rpc.catch_up()
         self.raise_failure()
-        await self.restore(requests.PROMPT_METHOD, undo_drift=True)
-        await self.negotiator.confirm(self.id)
-        if turn.command:
-            with self._explaining(self.settings.wanted):
-                await self.negotiator.prepare_command(self.id)
-        self.check_usable(requests.PROMPT_METHOD)
+        await self.wait_out_a_left_turn(requests.PROMPT_METHOD)
+        await self.make_ready(turn)
         if not turn.is_over:
             turn.send(self._last_message_ids)
             self.turn = turn
@@ -299,6 +302,15 @@ class SessionState:
                 # It came while the last of those calls was waiting.
                 self._drifted(drift)
 
+    async def make_ready(self, turn: TurnState) -> None:
+        """Sends whatever must go before the turn's prompt."""
+        await self.restore(undo_drift=True)
+        await self.negotiator.confirm(self.id)
+        if turn.command:
+            with self._explaining(self.settings.wanted):
+                await self.negotiator.prepare_command(self.id)
+        self.check_usable(requests.PROMPT_METHOD)
+
     async def steer(self, turn: TurnState | None, call: requests.Call) -> None:
         if turn:
             await turn.wait_for(lambda: turn.stage not in (Stage.PREPARING, Stage.SIGNING_IN))
@@ -308,6 +320,7 @@ class SessionState:
         if turn is None or turn.stage is not Stage.RUNNING:
             raise SessionStateError("No turn is running, so there is none to steer.")
         if requests.slash_command(call):
+            self.inbox.heed([InDoubt("model"), InDoubt("effort")])
             self.negotiator.doubt_pins()
         outcome = await self.connection.rpc.call(
             call, read_steering, self.timeouts.request, "request"
@@ -363,7 +376,7 @@ class SessionState:
         if turn.command:
             self.negotiator.doubt_pins()
         if turn.stage is Stage.ABANDONED:
-            self._spend("the agent did not end a turn that was cancelled")
+            self._spend("the agent did not end a turn that was cancelled, or answer its check")
 
     def fail(self, error: Exception) -> None:
         """Stops the turn, which will raise the first such error. Else the next call raises it."""
@@ -417,7 +430,7 @@ class SessionState:
             self._refusal = "The session is closed."
         if self.turn:
             self.turn.cancel()
-        self.inbox.close()
+        self.inbox.owed.close()
         if self.turn or self.callback or self.keeper.saves or self.connection.can_close_sessions:
             self.connection.tasks.start_soon(self._close)
             # Last, so that if Ctrl-C cuts this short, the agent's shutdown begins it again.

@@ -11,7 +11,7 @@ import anyio
 from acp_session.client.concurrency import require_thread
 from acp_session.client.session_state import SessionState
 from acp_session.client.turn_outcome import TurnFailure
-from acp_session.client.turn_state import Stage, TurnState
+from acp_session.client.turn_state import TurnState
 from acp_session.errors import AcpSessionError, SessionStateError, SignInRequiredError, TurnError
 from acp_session.protocol.requests import PROMPT_METHOD
 from acp_session.protocol.updates import Update
@@ -44,8 +44,8 @@ class Turn:
             return update
         if get_ident() != self._thread:
             require_thread(self._thread)
-        session, state = self._session, self._state
-        while not self._concluded:
+        if not self._concluded:
+            state = self._state
             while (queue := state.queue) is not None:
                 if updates := queue.take():
                     self._batch = iter(updates)
@@ -53,13 +53,8 @@ class Turn:
                 if queue.closed:
                     break
                 await queue.arrived.wait()
-            await state.wait_for(lambda: state.is_over or state.stage is Stage.SIGNING_IN)
-            if not state.is_over:
-                await session.connection.sign_in(session.timeouts)
-            if state.is_over:
-                await self._conclude(listen_until=state.limit_at)
-            else:
-                state.send([])
+            await state.wait_for(lambda: state.is_over)
+            await self._conclude(listen_until=state.limit_at)
         raise StopAsyncIteration
 
     async def _leave(self, *, listen_until: float) -> None:

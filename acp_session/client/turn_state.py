@@ -4,7 +4,7 @@ A turn is PREPARING until its prompt is sent, and then RUNNING. The agent's answ
 a short wait for text that trails the answer, and after that the turn is OVER. A cancel starts
 CANCELLING, and if the agent does not answer that in time, the turn is ABANDONED. An agent that asks
 for sign-in gets the prompt once more, by way of SIGNING_IN. Where the dialect has a call that
-shows what ran, CHECKING comes before the end.
+shows what ran, CHECKING comes before the end, and is ABANDONED too if that gets no answer.
 
 Any failure cancels the turn, and the first one is kept. The turn reaches its end by itself,
 through the reader and its own timer task, whether or not its caller is still there.
@@ -22,7 +22,7 @@ import anyio
 from acp_session.client.turn_outcome import TurnOutcome
 from acp_session.client.updates import OVERFLOW, UpdateQueue
 from acp_session.dialects.signs import InDoubt
-from acp_session.errors import AgentError, SignInRequiredError
+from acp_session.errors import AcpSessionError, AgentError, SignInRequiredError
 from acp_session.protocol import requests
 from acp_session.protocol.answers import read_ending
 from acp_session.protocol.reply_text import MessageId, ReplyText
@@ -37,6 +37,7 @@ LONGEST_REPLY = 256 * 2**20
 
 _STEP = requests.PROMPT_METHOD
 _CHECKS_PER_LIMIT = 20
+_UNCHECKED = InDoubt("model", hidden=True)
 
 
 class Stage(Enum):
@@ -65,7 +66,7 @@ TRANSITIONS: dict[Stage, dict[_Event, Stage]] = {
     Stage.SIGNING_IN: {"sent": Stage.RUNNING, "cancelled": Stage.OVER},
     Stage.CANCELLING: {"answered": Stage.SETTLING, "wait over": Stage.ABANDONED},
     Stage.SETTLING: {"check sent": Stage.CHECKING, "wait over": Stage.OVER},
-    Stage.CHECKING: {"answered": Stage.OVER, "wait over": Stage.OVER},
+    Stage.CHECKING: {"answered": Stage.OVER, "wait over": Stage.ABANDONED},
     Stage.OVER: {},
     Stage.ABANDONED: {},
 }
@@ -98,7 +99,7 @@ class TurnState:
         # The turn's own limit; once it is cancelled or answered, the end of the wait that follows.
         self._deadline = inf
         self._messages_heard = self._bytes_heard = 0
-        self._times_sent = 0
+        self._signing_in: anyio.CancelScope | None = None
 
     @property
     def is_over(self) -> bool:
@@ -107,23 +108,24 @@ class TurnState:
     def send(self, earlier_ids: list[MessageId]) -> None:
         self._connection.rpc.request(self._call, self._take_answer)
         self.outcome.start(earlier_ids)
-        self._times_sent += 1
         if self.stage is Stage.PREPARING:
             self.limit_at = self._deadline = deadline_after(self._session.timeouts.turn)
             self._connection.tasks.start_soon(self._keep_time)
-        elif self.queue is not None:
-            self.queue = UpdateQueue(self._connection.rpc.resume)
         self._move("sent")
 
     def cancel(self) -> None:
         if "cancelled" in TRANSITIONS[self.stage]:
-            if self.stage is not Stage.SIGNING_IN:
-                self.outcome.note_cancel()
+            self.outcome.note_cancel()
             if self.stage is Stage.RUNNING:
                 self._deadline = deadline_after(self._session.timeouts.shutdown)
                 self._connection.rpc.notify(requests.cancel(self._call.params["sessionId"]))
                 self._session.inbox.owed.withdraw_all()
+            elif self._signing_in:
+                self._signing_in.cancel()
             self._move("cancelled")
+        elif self.stage is Stage.CHECKING:
+            self._deadline = min(self._deadline, deadline_after(self._session.timeouts.shutdown))
+            self._changed.fire()
 
     def fail(self, error: Exception) -> None:
         self.outcome.note_failure(error)
@@ -164,9 +166,9 @@ class TurnState:
         if (stage := TRANSITIONS[self.stage].get(event)) is None:
             return
         self.stage = stage
-        if self.queue is not None and (self.is_over or stage is Stage.SIGNING_IN):
-            self.queue.close()
         if self.is_over:
+            if self.queue is not None:
+                self.queue.close()
             self._session.turn_ended(self)
         self._changed.fire()
 
@@ -180,6 +182,8 @@ class TurnState:
             error = connection.errors.broken(_STEP, str(flaw))
         self.outcome.note_answer(ending, error)
         if isinstance(error, SignInRequiredError) and self._may_send_again():
+            self._signing_in = anyio.CancelScope()
+            connection.tasks.start_soon(self._sign_in_and_send, self._signing_in)
             self._move("asked for sign-in")
             return
         self._deadline = deadline_after(self._settle)
@@ -192,8 +196,19 @@ class TurnState:
 
     def _may_send_again(self) -> bool:
         """Never a prompt that has done anything, which would then be done twice."""
-        is_first_try = self.stage is Stage.RUNNING and self._times_sent == 1
+        is_first_try = self.stage is Stage.RUNNING and not self._signing_in
         return is_first_try and self._connection.can_sign_in and not self.outcome.has_done_anything
+
+    async def _sign_in_and_send(self, signing_in: anyio.CancelScope) -> None:
+        with signing_in:
+            try:
+                await anyio.lowlevel.checkpoint_if_cancelled()
+                await self._connection.sign_in(self._session.timeouts)
+                await self._session.make_ready(self)
+                if not self.is_over:
+                    self.send([])
+            except AcpSessionError as error:
+                self.fail(error)
 
     def _end_wait(self) -> None:
         was_cut_short = self.outcome.error or self.outcome.cancelled_by_us
@@ -206,16 +221,13 @@ class TurnState:
                 self._move("check sent")
                 return
         elif self.stage is Stage.CHECKING:
-            self._session.inbox.heed([InDoubt("model", hidden=True)])
+            self._session.inbox.heed([_UNCHECKED])
         self._move("wait over")
 
     def _take_check(self, result: Any, error: AgentError | None) -> None:
-        if error and self.stage is Stage.CHECKING:
-            self._end_wait()
-        elif self.stage is Stage.CHECKING and self.check_text:
-            self._session.inbox.heed(
-                self._connection.dialect.read_check(result, self.check_text.whole())
-            )
+        if self.stage is Stage.CHECKING and self.check_text:
+            read, text = self._connection.dialect.read_check, self.check_text.whole()
+            self._session.inbox.heed([_UNCHECKED] if error else read(result, text))
             self._move("answered")
 
     async def _keep_time(self) -> None:
@@ -249,7 +261,7 @@ class TurnState:
                 self._limit_silence(silent_checks * interval)
 
     def _agent_waits_for_us(self) -> bool:
-        return bool(len(self._session.inbox.owed)) or self._session.behind
+        return self._session.inbox.owed.any_of_this_turn() or self._session.behind
 
     def _limit_silence(self, silence: float) -> None:
         name, where = (

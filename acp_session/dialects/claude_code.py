@@ -131,7 +131,8 @@ class ClaudeCode(Dialect):
             # With no status, it did not reach the provider at all.
             found = diagnose("", message.get("error_status") or 503)
             delay = message.get("retry_delay_ms")
-            yield Retrying(found._replace(retry_after=delay / 1000 if type(delay) is int else None))
+            is_real = type(delay) is int and 0 <= delay < 2**53
+            yield Retrying(found._replace(retry_after=delay / 1000 if is_real else None))
         printed = text_or_none(dig(message, "stdout")) or ""
         if printed.startswith(_EFFORT_MARK):
             yield RanOn("effort", printed.removeprefix(_EFFORT_MARK).strip() or "none")

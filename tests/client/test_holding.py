@@ -4,7 +4,10 @@ import pytest
 
 from acp_session import (
     ConfigurationError,
+    NegotiationError,
+    SessionStateError,
     Subagent,
+    Timeouts,
     TurnError,
     allow_kinds,
     connect,
@@ -14,6 +17,7 @@ from acp_session import (
 from acp_session.protocol import AgentMessageChunk
 from acp_session.testing import replay
 from tests.support import misbehaving as agents
+from tests.support.harness import until
 
 pytestmark = pytest.mark.anyio
 PINS = {"model": "large", "effort": "high"}
@@ -163,3 +167,41 @@ async def test_a_replay_does_not_mind_whether_the_pins_were_sent_again(
     (tmp_path / "t").write_text("".join(lines))
     with replay(tmp_path / "t") as runtime:
         assert await run(runtime) == ["pong", "pong"]
+
+
+async def test_a_change_that_sends_nothing_leaves_the_pins_in_doubt(scripted):
+    agent = scripted(agents.HasLookalikes)
+    async with agent.open(**PINS) as session:
+        await session.prompt("/reset")
+        with pytest.raises(NegotiationError, match="twin-a"):
+            await session.configure(model="twin")
+        await session.prompt("ping")
+    assert agent.methods.count("session/set_config_option") == 4
+
+
+async def test_the_pins_go_again_between_signing_in_and_the_prompt(scripted):
+    agent = scripted(agents.WantsSignIn, at="session/prompt")
+    async with open_session(agent.runtime(auth="api-key"), **PINS) as session:
+        await session.prompt("ping")
+    after = agent.methods[agent.methods.index("authenticate") + 1 :]
+    assert after[:3] == [*["session/set_config_option"] * 2, "session/prompt"]
+
+
+async def test_an_unanswered_check_leaves_the_model_unknown_and_ends_the_session(scripted):
+    runtime = scripted(agents.IgnoresItsCheck).runtime(kind="gemini")
+    async with open_session(runtime, model="large", timeouts=Timeouts(request=0.5)) as session:
+        await session.prompt("ping")
+        assert session.record.last_turn.model.effective is None
+        with pytest.raises(SessionStateError, match="answer its check"):
+            await session.prompt("again")
+
+
+async def test_a_cancel_does_not_wait_out_the_check(scripted):
+    agent, timeouts = scripted(agents.IgnoresItsCheck), Timeouts(request=None, shutdown=0.1)
+    runtime = agent.runtime(kind="gemini")
+    async with (
+        open_session(runtime, model="large", timeouts=timeouts) as session,
+        session.stream("ping") as turn,
+    ):
+        await until(lambda: agent.methods.count("session/prompt") == 2)
+    assert turn.reply.text == "pong"

@@ -7,11 +7,14 @@ from acp_session import (
     NegotiationError,
     SessionStateError,
     SystemPrompt,
+    Timeouts,
+    TurnError,
     connect,
     open_session,
 )
 from acp_session.errors import ProtocolError, SignInRequiredError, UnsupportedError
 from tests.support import misbehaving as agents
+from tests.support.harness import until
 
 pytestmark = pytest.mark.anyio
 CAPABLE = {
@@ -170,14 +173,21 @@ async def test_we_sign_in_only_when_told_how_and_asked_to(scripted, step):
 
 
 async def test_a_turn_that_was_left_is_not_sent_again_after_sign_in(scripted):
-    agent = scripted(agents.WantsSignIn, at="session/prompt")
-    with pytest.raises(SignInRequiredError):
-        async with (
-            open_session(agent.runtime(auth="api-key")) as session,
-            session.stream("ping") as turn,
-        ):
-            await anext(turn)
-    assert agent.methods.count("session/prompt") == 1
+    agent = scripted(agents.NeverSignsIn)
+    async with (
+        open_session(agent.runtime(auth="api-key")) as session,
+        session.stream("ping") as turn,
+    ):
+        # No one reads the turn, and it signs in all the same.
+        await until(lambda: "authenticate" in agent.methods)
+    assert (turn.reply.cancelled_by, agent.methods.count("session/prompt")) == ("client", 1)
+
+
+async def test_the_turns_limit_holds_while_it_signs_in(scripted):
+    runtime = scripted(agents.NeverSignsIn).runtime(auth="api-key")
+    async with open_session(runtime, timeouts=Timeouts(turn=0.3, startup=None)) as session:
+        with pytest.raises(TurnError, match="the turn took more than"):
+            await session.prompt("ping")
 
 
 async def test_an_absolute_server_command_is_sent_as_given(agent):

@@ -10,13 +10,13 @@ from acp_session import (
     RuntimeConfig,
     SessionStateError,
     Timeouts,
+    TurnError,
     connect,
     open_session,
 )
 from acp_session.errors import UnsupportedError
 from acp_session.testing import StandIn
 from tests.support import misbehaving as agents
-from tests.support.harness import until
 
 pytestmark = pytest.mark.anyio
 FIELDS = {
@@ -167,12 +167,35 @@ async def test_a_cancel_stops_a_handler(scripted):
     assert agent.noted("error")[0]["code"] == -32800
 
 
-async def test_a_handler_also_gets_notifications(scripted):
-    agent, got = scripted(agents.Plays, steps=[["notify", "_x/y", {"n": 1}], *DONE]), []
-    async with agent.open(extensions=Extensions(handlers={"_x/y": got.append})) as session:
+@pytest.mark.parametrize("count", [1, 1500])
+async def test_a_handler_gets_every_notification_in_order_before_the_reply(scripted, count):
+    agent, got = scripted(agents.Notifies, count=count), []
+
+    async def slowly(params):
+        await anyio.sleep(0.05 if params["n"] == 0 else 0)
+        got.append(params["n"])
+
+    async with agent.open(extensions=Extensions(handlers={"_x/y": slowly})) as session:
         await session.prompt("ping")
-        await until(lambda: got == [{"n": 1}])
+        assert got == list(range(count))
     assert agent.noted("result") == []
+
+
+async def test_a_request_left_open_by_one_turn_does_not_excuse_the_next_ones_silence(scripted):
+    agent = scripted(agents.LeavesARequestOpen)
+    async with agent.open(
+        permissions=lambda _: anyio.sleep_forever(), timeouts=Timeouts(idle=0.5, shutdown=0.1)
+    ) as session:
+        await session.prompt("ping")
+        with pytest.raises(TurnError, match="silent"):
+            await session.prompt("again")
+
+
+async def test_a_steered_command_leaves_the_turns_model_unknown():
+    async with open_session(StandIn({"m": []}).runtime(), model="m") as session:
+        async with session.stream("wait"):
+            await session.steer("/model other")
+        assert session.record.last_turn.model.evidence == "unknown"
 
 
 async def test_a_callers_meta_is_added_and_cannot_undo_the_dialects(agent):

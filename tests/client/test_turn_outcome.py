@@ -112,3 +112,9 @@ async def test_a_refused_request_and_a_warning_notice_are_warnings(scripted):
 )
 async def test_a_blank_line_separates_messages(scripted, steps, text):
     assert (await scripted(agents.Plays, steps=[*steps, END]).run()).text == text
+
+
+async def test_an_absurd_retry_delay_is_passed_over(scripted):
+    message = {"subtype": "api_retry", "retry_delay_ms": 10**400}
+    retry = ["notify", "_claude/sdkMessage", {"sessionId": "s1", "message": message}]
+    assert (await scripted(agents.Plays, steps=[retry, ["say", "ok"], ["end"]]).run()).text == "ok"

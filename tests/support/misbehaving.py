@@ -570,6 +570,44 @@ class WantsSignIn(Scripted):
         self.answer({})
 
 
+class NeverSignsIn(WantsSignIn):
+    at = "session/prompt"
+
+    def authenticate(self):
+        pass
+
+
+class IgnoresItsCheck(Scripted):
+    """Offers `/about`, as Gemini CLI does, and never answers it."""
+
+    def turn(self):
+        if self.params["prompt"][0]["text"] != "/about":
+            commands = [{"name": "about", "description": ""}]
+            self.update("available_commands_update", availableCommands=commands)
+            super().turn()
+
+
+class LeavesARequestOpen(Scripted):
+    """It says nothing in any later turn."""
+
+    def turn(self):
+        if self.turns == 1:
+            self.ask()
+            super().turn()
+
+
+class Notifies(Scripted):
+    count = 1
+
+    def turn(self):
+        self.write(b"".join(self.line(method="_x/y", params={"n": n}) for n in range(self.count)))
+        super().turn()
+
+
+class HasLookalikes(Scripted):
+    efforts = Scripted.efforts | {"twin-a": [], "twin-b": []}
+
+
 class HasLostTheSession(Scripted):
     error = [-32002, "Resource not found"]
 
