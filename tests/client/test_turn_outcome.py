@@ -117,4 +117,6 @@ async def test_a_blank_line_separates_messages(scripted, steps, text):
 async def test_an_absurd_retry_delay_is_passed_over(scripted):
     message = {"subtype": "api_retry", "retry_delay_ms": 10**400}
     retry = ["notify", "_claude/sdkMessage", {"sessionId": "s1", "message": message}]
-    assert (await scripted(agents.Plays, steps=[retry, ["say", "ok"], ["end"]]).run()).text == "ok"
+    agent = scripted(agents.Plays, steps=[retry, ["say", "ok"], ["end"]])
+    async with open_session(agent.runtime(kind="claude")) as session:
+        assert (await session.prompt("ping")).text == "ok"
