@@ -187,7 +187,7 @@ async def test_one_switch_records_and_only_a_block_that_succeeds_replaces(tmp_pa
     path = tmp_path / "new" / "t"
 
     async def twice(reply, then=lambda: None):
-        real = StandIn({"m": ["low", "high"]}, reply=reply).runtime(effort="high")
+        real = StandIn({"m": ["low", "high"]}, reply=reply).runtime(kind="codex", effort="high")
         with replay(path, record=real) as runtime:
             texts = [*await run(runtime, "one"), *await run(runtime, "two")]
             then()
