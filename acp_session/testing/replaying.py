@@ -36,7 +36,11 @@ def replay(
     """
     patterns = _compiled(ignore)
     real = None if record is None else configuration_of(record).replace(**fields)
-    if real and os.environ.get(RECORD_VARIABLE) == "1":
+    if (switch := os.environ.get(RECORD_VARIABLE, "")) not in ("", "0", "1"):
+        raise ConfigurationError(
+            f"{RECORD_VARIABLE} is 1 to record or 0 to replay, not {switch!r}."
+        )
+    if real and switch == "1":
         with _recording(Path(path), real) as runtime:
             yield runtime
         return

@@ -195,6 +195,9 @@ async def test_one_switch_records_and_only_a_block_that_succeeds_replaces(tmp_pa
 
     with pytest.raises(ConfigurationError, match="run with ACP_SESSION_RECORD=1"):
         await twice("first")
+    monkeypatch.setenv("ACP_SESSION_RECORD", "true")
+    with pytest.raises(ConfigurationError, match="1 to record or 0 to replay"):
+        await twice("first")
     monkeypatch.setenv("ACP_SESSION_RECORD", "1")
     await twice("first")
     await twice("second")
