@@ -16,7 +16,7 @@ from tests.benchmark.report import shown
 from tests.benchmark.work import FLOOD, PACE
 from tests.live.lab import INSTALLED, open_lab
 
-ROUNDS = int(os.environ.get("ROUNDS", 11))
+ROUNDS = int(os.environ.get("ROUNDS", 7))
 IMPORTS = {
     # Ours loads lazily, so the backend and the first validators are loaded here too.
     "ours": "import anyio; from acp_session import open_session, resolve; "
