@@ -1,6 +1,6 @@
 import pytest
 
-from acp_session import SqliteStore
+from acp_session import SqliteStore, allow_all
 
 pytestmark = pytest.mark.anyio
 
@@ -29,3 +29,15 @@ async def test_three_turns_list_with_their_own_settings_usage_and_cost(
         # A turn also pays for the session's title, if that request ends in time.
         extras = [round(cost * 1e5) - own for cost, own in zip(costs, (4, 2, 2), strict=True)]
         assert sorted(extras) in ([0, 0, 0], [0, 0, 2])
+
+
+@pytest.mark.unrecorded
+@pytest.mark.parametrize("kind", ["codex", "claude-code", "gemini", "opencode"])
+async def test_a_turns_usage_is_whole_or_absent(stage, kind):
+    stage.lab.have_the_model_run(kind, "echo hi", asking=False)
+    model = {"codex": "gpt-5.5", "gemini": "gemini-2.5-pro", "opencode": "gpt-5.5"}.get(kind)
+    async with stage.open(kind, "usage", model=model, permissions=allow_all) as session:
+        await session.prompt("ping")
+    usage = session.record.last_turn.usage
+    assert len(stage.lab.turns()) == 2
+    assert (usage and usage.total_tokens) == (None if kind == "opencode" else 12)
