@@ -76,6 +76,7 @@ class ToolCallUpdate(ToolFields):
 
 def stated(call: ToolFields) -> Json:
     """The fields that a message gives a value, under the names that build `ToolFields`."""
-    fields = call.__dict__ | (call.__pydantic_extra__ or {})
-    fields.pop("session_update", None)
-    return {name: value for name, value in fields.items() if value is not None}
+    fields = call.__dict__ | extra if (extra := call.__pydantic_extra__) else call.__dict__
+    given = {name: value for name, value in fields.items() if value is not None}
+    given.pop("session_update", None)
+    return given
