@@ -45,8 +45,8 @@ class Turn:
         if get_ident() != self._thread:
             require_thread(self._thread)
         if not self._concluded:
-            state = self._state
-            while (queue := state.queue) is not None:
+            state, queue = self._state, self._state.queue
+            while queue is not None:
                 if updates := queue.take():
                     self._batch = iter(updates)
                     return next(self._batch)
