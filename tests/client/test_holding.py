@@ -205,3 +205,34 @@ async def test_a_cancel_does_not_wait_out_the_check(scripted):
     ):
         await until(lambda: agent.methods.count("session/prompt") == 2)
     assert turn.reply.text == "pong"
+
+
+async def test_a_check_that_fails_confirms_nothing(scripted):
+    runtime = scripted(agents.RefusesItsCheck).runtime(kind="gemini")
+    async with open_session(runtime, model="large") as session:
+        await session.prompt("ping")
+    assert session.record.last_turn.model.effective is None
+
+
+async def test_codex_is_handed_its_pins_just_before_a_command(scripted):
+    agent = scripted(agents.HasACollaborationMode)
+    async with open_session(agent.runtime(kind="codex"), **PINS) as session:
+        await session.prompt("ping")
+        await session.prompt("/review")
+    assert agent.sets == [*SETS, ("collaboration_mode", "default")]
+    assert agent.methods[-3:-1] == ["session/set_config_option", "session/prompt"]
+
+
+async def test_drift_in_the_last_call_before_a_prompt_fails_that_turn(scripted):
+    agent = scripted(agents.HasACollaborationMode, moves={"model": "small"})
+    async with open_session(agent.runtime(kind="codex"), model="large") as session:
+        with pytest.raises(TurnError, match="from large to small"):
+            await session.prompt("/review")
+
+
+@pytest.mark.parametrize("asked", [{}, {"model": "large", "on_drift": "record"}])
+async def test_opencode_is_set_back_after_a_command(scripted, asked):
+    agent = scripted(agents.KeepsACommandsModel, efforts={"large": [], "small": []})
+    async with open_session(agent.runtime(kind="opencode"), **asked) as session:
+        assert (await session.prompt("/cm")).text == "small"
+        assert (await session.prompt("ping")).text == "large"

@@ -587,6 +587,37 @@ class IgnoresItsCheck(Scripted):
             super().turn()
 
 
+class RefusesItsCheck(IgnoresItsCheck):
+    def turn(self):
+        if self.params["prompt"][0]["text"] == "/about":
+            self.fail(-32603, "Internal error")
+        super().turn()
+
+
+class HasACollaborationMode(Scripted):
+    """As Codex has. With `moves`, setting it also changes those settings."""
+
+    moves = {}
+
+    def apply(self):
+        super().apply()
+        if self.params["configId"] == "collaboration_mode":
+            self.state.update(self.moves)
+
+    def options(self):
+        return [*super().options(), select("collaboration_mode", None, ["default"], "default")]
+
+
+class KeepsACommandsModel(Scripted):
+    """A slash command runs on another model, which the session keeps and does not report."""
+
+    def turn(self):
+        if self.params["prompt"][0]["text"].startswith("/"):
+            self.state["model"] = "small"
+        self.say(self.state["model"])
+        self.end()
+
+
 class LeavesARequestOpen(Scripted):
     """It says nothing in any later turn."""
 
