@@ -1,18 +1,23 @@
 """What was asked for, why, and what is known to have run."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import AwareDatetime, field_validator
+from pydantic import AwareDatetime, Field, field_validator
 
 from acp_session.values.base import Value
 from acp_session.values.reply import Cost, FailureReason, Usage
 
-RECORD_FORMAT = 2
+RECORD_FORMAT = 3
+MOST_CHANGES = 100
+# These leave the choice to the agent, so they pin nothing.
+OPEN_CHOICES = ("default", "auto")
 NOT_REPORTED = "runtime default (not reported by the agent)"
 
 Source = Literal["call", "role", "configuration", "inherited", "runtime_default"]
 MatchedBy = Literal["id", "name", "part"]
+# Only records of formats 1 and 2 have "reroute".
 Cause = Literal["agent", "reroute", "configure", "restore"]
+Verdict = Literal["held", "differed", "unproven", "unpinned"]
 
 
 class Setting(Value):
@@ -53,11 +58,22 @@ class Subagent(Value):
     effort: str | None = None
 
 
+def _verdict_of_format_2(turn: dict[str, Any]) -> Verdict:
+    settings = [turn[name] for name in ("model", "effort") if name in turn]
+    left_a_pin = any(
+        setting.passed not in (None, *OPEN_CHOICES)
+        and setting.effective not in (None, setting.passed)
+        for setting in settings
+    )
+    return "differed" if left_a_pin or turn.get("failure") == "drifted" else "unproven"
+
+
 class TurnRecord(Value):
     """One turn, without its prompt or its reply's text. `number` counts from 1, through resumes.
 
-    `answered_by` holds the models that the agent named as answering. `usage` and `cost` are this
-    turn's own, and `None` where the agent's figure is known to be partial.
+    `verdict` says whether it provably ran on the pins, and `why` explains any but `held`.
+    `answered_by` holds the provider's names for the models that answered. `usage` and `cost` are
+    this turn's own, and `None` where the agent's figure is known to be partial.
     """
 
     number: int
@@ -72,6 +88,8 @@ class TurnRecord(Value):
     cost: Cost | None = None
     stop_reason: str | None = None
     failure: FailureReason | None = None
+    verdict: Verdict = Field(default_factory=_verdict_of_format_2)
+    why: str | None = "The turn was stored by a release that kept no proof."
 
 
 class SessionRecord(Value):

@@ -13,10 +13,12 @@ FailureReason = Literal[
     "blocked",
     "empty",
     "drifted",
+    "unproven",
     "timed_out",
     "agent_lost",
     "unknown",
 ]
+CancelledBy = Literal["client", "refused_permission", "agent"]
 
 
 class Usage(Value):
@@ -56,7 +58,7 @@ class Reply(Value):
 
     text: str
     stop_reason: str | None
-    cancelled_by: Literal["client", "refused_permission", "agent"] | None = None
+    cancelled_by: CancelledBy | None = None
     usage: Usage | None = None
     cost: Cost | None = None
     refused_permissions: tuple[ToolSummary, ...] = ()

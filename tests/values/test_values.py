@@ -68,4 +68,4 @@ def test_input_that_would_be_lost_or_misread_is_refused(cls, given):
 
 def test_a_record_from_a_newer_release_is_refused():
     with pytest.raises(ValidationError, match="newer release"):
-        SessionRecord.model_validate({"format_version": 3})
+        SessionRecord.model_validate({"format_version": 4})
