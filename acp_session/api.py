@@ -1,7 +1,7 @@
 """The public names of the package."""
 
-from acp_session.client.agent import Agent
-from acp_session.client.opening import connect, open_session, read_offers
+from acp_session.client.agent import Agent, connect
+from acp_session.client.opening import open_session, read_offers
 from acp_session.client.permissions import Policy, allow_all, allow_kinds, refuse_all
 from acp_session.client.session import Session
 from acp_session.client.starter import Starter

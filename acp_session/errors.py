@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 Reason = Literal["not_offered", "ambiguous", "no_option", "refused", "not_applied"]
 
+LONGEST_QUOTE = 2000
+
 _RETRYABLE = ("rate_limited", "overloaded", "empty", "timed_out", "agent_lost")
 
 

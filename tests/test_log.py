@@ -28,5 +28,6 @@ def test_nothing_is_printed_until_the_application_asks(arguments, stderr):
 async def test_an_application_that_uses_structlog_gets_the_sessions_events(agent):
     with capture_logs() as events:
         await agent.run(model="large")
-    names = ["agent_started", "session_opened", "turn_ended", "session_closed", "agent_stopped"]
+    names = ["agent_started", "session_opened", "turn_ended", "turn_unproven"]
+    names += ["session_closed", "agent_stopped"]
     assert ([event["event"] for event in events], events[1]["model"]) == (names, "large")

@@ -9,9 +9,8 @@ from typing import Any
 import anyio
 
 from acp_session.cli.terminal import say, write
-from acp_session.client.questions import misfit
 from acp_session.protocol.base import Json, object_or_empty, objects
-from acp_session.protocol.questions import Question
+from acp_session.protocol.questions import Question, misfit
 
 _LONGEST_LINE = 65536
 _BOOLEANS = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}

@@ -43,7 +43,9 @@ def run(given: Given) -> None:
             while asker and (answers := await asker.late_answers()):
                 reply = await take_turn(session, answers)
         if given["json"]:
-            print_json(record=session.record, **dict(reply))
+            last = session.record.last_turn
+            judged = {"verdict": last.verdict, "why": last.why} if last else {}
+            print_json(record=session.record, **judged, **dict(reply))
         else:
             show_record(session.record, sys.stderr)
             show_ending(reply)

@@ -20,6 +20,7 @@ def show_record(record: SessionRecord, stream: TextIO) -> None:
     table(("", "requested", "passed", "effective", "source"), rows, stream)
     notes = {
         "failed to start": record.failure,
+        "verdict": record.last_turn and ". ".join(_verdict(record.last_turn)),
         "role": record.role,
         "resumed from": record.resumed_from,
         "options": ", ".join(f"{id}={value}" for id, value in record.options.items()),
@@ -51,12 +52,13 @@ def show_turns(turns: list[TurnRecord]) -> None:
             _count(turn.usage.total_tokens) if turn.usage else "-",
             f"{turn.cost.amount:.4f} {turn.cost.currency}" if turn.cost else "-",
             turn.failure or turn.stop_reason or "-",
+            turn.verdict,
         )
         for turn in turns
     ]
     if rows:
         write("\n", sys.stdout)
-        headings = ("#", "started", "model", "effort", "tokens", "cost", "ended")
+        headings = ("#", "started", "model", "effort", "tokens", "cost", "ended", "verdict")
         table(headings, _cut_to_fit(headings, rows), sys.stdout)
 
 
@@ -83,6 +85,10 @@ def show_ending(reply: Reply) -> None:
         say("The agent ended the turn because a permission was refused.")
     elif reply.stop_reason != "end_turn":
         say(f"The turn stopped early: {reply.stop_reason}.")
+
+
+def _verdict(turn: TurnRecord) -> list[str]:
+    return [turn.verdict, turn.why] if turn.why else [turn.verdict]
 
 
 def _setting_row(name: str, setting: Setting) -> tuple[str, ...]:

@@ -1,106 +1,135 @@
 """All that the agent sends about one session, sorted to its settings, its turn and the caller."""
 
-from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
 
-from acp_session.client.handlers import Notification, handler_answer
-from acp_session.client.owed_answers import OwedAnswer, OwedAnswers
-from acp_session.client.permissions import Rule, permission_answer, refuse_all
-from acp_session.client.questions import question_answer
-from acp_session.client.subagents import Subagents
-from acp_session.client.turn_outcome import TurnFailure
-from acp_session.client.updates import OVERFLOW
+from acp_session.client import answers
+from acp_session.client.connection import Connection
+from acp_session.client.driver import TurnDriver
+from acp_session.client.permissions import refuse_all
+from acp_session.client.record_keeper import RecordKeeper
+from acp_session.client.request import SessionRequest
+from acp_session.client.settings import PROVED_SETTINGS, SessionSettings
+from acp_session.client.updates import OVERFLOW, Notification, UpdateCallback
 from acp_session.dialects import signs
+from acp_session.dialects.testimony import TESTIMONY_METHOD, read_testimony
+from acp_session.negotiation.state import State
+from acp_session.protocol import permissions
+from acp_session.protocol import updates as wire
+from acp_session.protocol.base import dig, session_id_in
 from acp_session.protocol.content import TextBlock
 from acp_session.protocol.open_tool_calls import OpenToolCalls, summary
 from acp_session.protocol.options import read_update_report
-from acp_session.protocol.permissions import PermissionRequest
-from acp_session.protocol.questions import QUESTION_METHOD, Question
+from acp_session.protocol.questions import QUESTION_METHOD
 from acp_session.protocol.tools import ToolCall, ToolCallUpdate, stated
-from acp_session.protocol.updates import (
-    WARNING_SEVERITIES,
-    AgentMessageChunk,
-    AgentThoughtChunk,
-    AvailableCommandsUpdate,
-    ConfigOptionUpdate,
-    CurrentModeUpdate,
-    Notice,
-    Plan,
-    RawUpdate,
-    SessionInfoUpdate,
-    SubagentUpdate,
-    Update,
-    UsageUpdate,
-    salvage_tool_call,
-)
-from acp_session.transport.agent_errors import LONGEST_QUOTE
+from acp_session.protocol.updates import AgentMessageChunk, Update
 from acp_session.transport.rpc import Request
-from acp_session.values.reply import Cost
-
-if TYPE_CHECKING:
-    from acp_session.client.session_state import SessionState
-
-MOST_WARNINGS = 100
+from acp_session.turns.machine import Silence, Stage
+from acp_session.turns.outcome import MOST_WARNINGS
+from acp_session.values.secrets import Secrets
 
 # While an agent replays a conversation, these still speak of the session as it is now.
 _OF_THE_PRESENT = (
-    AvailableCommandsUpdate,
-    ConfigOptionUpdate,
-    CurrentModeUpdate,
-    Notice,
-    SessionInfoUpdate,
-    UsageUpdate,
+    wire.AvailableCommandsUpdate,
+    wire.ConfigOptionUpdate,
+    wire.CurrentModeUpdate,
+    wire.Notice,
+    wire.SessionInfoUpdate,
+    wire.UsageUpdate,
 )
 
 
 class Inbox:
-    """The router calls it for the reader, so nothing here waits."""
+    """A session's `Receiver`. What comes between turns waits here for the next one."""
 
-    def __init__(self, session: "SessionState") -> None:
-        given, connection = session.request.keywords, session.connection
-        on_drift = self._subagent_drifted if given.get("subagents") == "pinned" else None
-        self.session = session
+    def __init__(self, request: SessionRequest, connection: Connection) -> None:
+        given = request.keywords
+        self.settings = SessionSettings(request.wanted, request.log, lambda ran: self.heed([ran]))
+        self.keeper = RecordKeeper(request, connection.greeting, self.settings, connection.tasks)
+        self.secrets = Secrets(connection.errors.secrets)
         self.tools = OpenToolCalls()
-        self.owed = OwedAnswers(connection.tasks, session.fail)
-        self.subagents = Subagents(session.settings, connection.dialect, on_drift)
-        self.commands: Collection[str] = ()
+        self.owed = answers.OwedAnswers(connection.tasks, self.fail)
+        # The turn that the agent is in, which may outlast its caller.
+        self.turn: TurnDriver | None = None
         self.history: list[Update] = []
-        self.replayed = 0
-        self._is_replaying = False
-        self._handlers = extensions.handlers if (extensions := given.get("extensions")) else {}
+        self.has_replayed = self.is_closing = False
+        self._given = given
+        self._connection = connection
         self._dialect = connection.dialect
-        self._policy = given.get("permissions") or refuse_all
-        # Those that come between turns wait for the next reply.
-        self._warnings: dict[str, None] = {}
+        self._handlers = extensions.handlers if (extensions := given.get("extensions")) else {}
+        self.callback: UpdateCallback | None = None
+        if given.get("on_update") or self._handlers:
+            self.callback = UpdateCallback(given.get("on_update"), connection.rpc.resume, self.fail)
+        self._is_replaying = self._is_prompted_by_callback = False
+        self._warnings: dict[signs.Warned, None] = {}
+        self._failure: Exception | None = None
+
+    @property
+    def behind(self) -> bool:
+        turn, callback = self.turn, self.callback
+        if turn and turn.queue is not None and turn.queue.full:
+            return True
+        # While `on_update` waits for its own turn, a pause would never end.
+        return bool(callback and callback.queue.full and not self._is_prompted_by_callback)
+
+    @property
+    def can_wait(self) -> bool:
+        if self.turn:
+            return self.behind and self.turn.machine.stage is Stage.RUNNING
+        return not (self.is_closing or self.settings.being_changed)
+
+    def silence(self) -> Silence:
+        if self.owed.any_of_this_turn() or self.behind:
+            return "excused"
+        return "tool" if self.tools.any_open() else "idle"
 
     def expect_history(self, is_expected: bool) -> None:
         self._is_replaying = is_expected
 
-    def start_turn(self) -> None:
+    def begin_turn(self, turn: TurnDriver) -> None:
+        self.turn = turn
+        self._is_prompted_by_callback = bool(self.callback and self.callback.is_caller)
         self.owed.start_turn()
         self.tools.start_turn()
-        self.subagents.start_turn()
+        warnings, self._warnings = self._warnings, {}
+        self.heed([*warnings, *self.settings.off_their_pins()])
 
-    def take_warnings(self) -> tuple[str, ...]:
+    def end_turn(self) -> None:
         if self.owed.any_of(QUESTION_METHOD):
             self._warn(
                 "A question is still open. The agent may go on by itself once it is answered."
             )
-        warnings, self._warnings = self._warnings, {}
-        return tuple(warnings)
+        self.turn, self._is_prompted_by_callback = None, False
 
-    def receive(self, updates: list[Update], size: int) -> None:
-        turn = self.session.turn
+    def begin_closing(self) -> None:
+        self.is_closing = True
+        if self.turn:
+            self.turn.cancel()
+        self.owed.close()
+
+    def fail(self, error: Exception) -> None:
+        """Stops the turn, which will raise the first such error. Else the next call raises it."""
+        if self.turn:
+            self.turn.fail(error)
+        else:
+            self._failure = self._failure or error
+
+    def take_failure(self, like: Exception | None = None) -> Exception | None:
+        """What went wrong outside a turn, if anything did and it is of the same type as `like`."""
+        if like and type(like) is not type(self._failure):
+            return None
+        failure, self._failure = self._failure, None
+        return failure
+
+    def on_updates(self, session_id: str, updates: list[Update], size: int) -> bool:
+        if session_id != self.keeper.session_id:
+            updates = [] if self._is_replaying else self._of_a_subagent(session_id, updates)
+            return self._pass_on(updates, size if updates else 0)
         if self._is_replaying:
             updates = self._without_history(updates)
-        elif turn and turn.check_text:
-            # This text answers our own call, and is not the caller's.
-            for update in updates:
-                if type(update) is AgentMessageChunk:
-                    turn.check_text.add(update)
-            updates = [update for update in updates if type(update) is not AgentMessageChunk]
         # This loop runs for every chunk, so what only needs noting is noted here, with no call.
-        text, follows_a_tool_update = turn.outcome.text if turn else None, False
+        text, follows_a_tool_update = self.turn.text if self.turn else None, False
         for update in updates:
             if type(update) is AgentMessageChunk:
                 if update.__pydantic_extra__:
@@ -123,165 +152,122 @@ class Inbox:
             else:
                 self._observe(update)
                 follows_a_tool_update = (
-                    type(update) is ToolCallUpdate and not self._dialect.reads_tool_output
+                    type(update) is ToolCallUpdate and not self._dialect.quirks.reads_tool_output
                 )
-        self._pass_on(updates, size)
+        return self._pass_on(updates, size)
 
-    def receive_from_subagent(self, subagent_id: str, updates: list[Update], size: int) -> None:
+    def on_notification(self, method: str, params: Any) -> bool:
+        if method == permissions.WITHDRAWAL_METHOD:
+            self.owed.withdraw(permissions.withdrawn_id(params))
+            return False
+        if session_id_in(params) == self.keeper.session_id:
+            is_ours, read = method == TESTIMONY_METHOD, self._dialect.read_notification
+            self.heed(read_testimony(params) if is_ours else read(method, params))
+        if handler := self._handlers.get(method):
+            self._call_back([Notification(handler, params)], 0)
+        return bool(handler)
+
+    def on_request(self, request: Request) -> bool:
+        on_question = self._given.get("on_question")
+        is_form = request.method == QUESTION_METHOD and dig(request.params, "mode") in (
+            None,
+            "form",
+        )
+        if request.method == permissions.PERMISSION_METHOD:
+            asked = permissions.PermissionRequest.model_validate(request.params)
+            if self._connection.receiver_of(asked.session_id) is not self:
+                return False
+            asked, policy = self.tools.complete(asked), self._given.get("permissions") or refuse_all
+            owed = answers.permission_answer(request, asked, policy, partial(self._refused, asked))
+        elif is_form and on_question:
+            owed = answers.question_answer(request, on_question, self.secrets)
+        elif handler := self._handlers.get(request.method):
+            owed = answers.handler_answer(request, handler)
+        else:
+            return False
+        if self.turn:
+            self.turn.note_request()
+        # Nothing is granted after a cancel.
+        self.owed.add(owed, stands=not (self.turn and self.turn.machine.outcome.cancelled_by))
+        return True
+
+    def on_unserved(self, method: str) -> None:
+        self._warn(f"The agent called {method}, which we do not serve, and was refused.")
+        if self.turn:
+            self.turn.note_request()
+
+    def heed(self, found: Iterable[signs.Sign]) -> None:
+        for sign in found:
+            if isinstance(sign, signs.Switched):
+                self.settings.switch(*sign)
+            elif isinstance(sign, signs.UsedTokens):
+                # Before the negotiation, it may speak of an earlier conversation.
+                if self.settings.negotiated:
+                    self.keeper.note_usage(sign.model)
+            elif self.turn:
+                self.turn.note(sign)
+            elif isinstance(sign, signs.Warned) and len(self._warnings) < MOST_WARNINGS:
+                self._warnings[sign] = None
+
+    def _observe(self, update: Update) -> None:
+        found = [*self._dialect.read_update(update)]
+        if type(update) is wire.RawUpdate:
+            update = wire.salvage_tool_call(update) or update
+        if type(update) is ToolCallUpdate or type(update) is ToolCall:
+            self.tools.note(update)
+        elif type(update) is wire.ConfigOptionUpdate:
+            self.settings.report(read_update_report(update))
+        elif type(update) is wire.CurrentModeUpdate:
+            self.settings.report_one("mode", update.current_mode_id)
+        elif type(update) is wire.Notice and update.severity in wire.WARNING_SEVERITIES:
+            self._warn(": ".join(filter(None, (update.title, update.description))))
+        elif type(update) is wire.SubagentUpdate:
+            self._adopt(update.session_id)
+        # A tool call that only carries a warning is no work of the turn's.
+        if self.turn and not (found and isinstance(found[0], signs.Warned)):
+            self.turn.note(update)
+        self.heed(found)
+
+    def _adopt(self, subagent: str) -> None:
+        if not self._connection.receiver_of(subagent):
+            self.heed([signs.RanOn("model", None, subagent)])
+            self._connection.attach(subagent, self)
+
+    def _of_a_subagent(self, subagent: str, updates: list[Update]) -> list[Update]:
         """Its tool calls are the session's own. Its text and its options are not."""
-        if self._is_replaying:
-            return
         tool_calls: list[Update] = []
         for update in updates:
             if type(update) is ToolCall or type(update) is ToolCallUpdate:
                 self.tools.note(update)
                 tool_calls.append(update)
-            elif type(update) is ConfigOptionUpdate:
-                self.subagents.note_report(subagent_id, read_update_report(update))
-            elif type(update) is SubagentUpdate:
+            elif type(update) is wire.ConfigOptionUpdate:
+                state = State({}).after(read_update_report(update))
+                self.heed(signs.RanOn(s, state.current(s), subagent) for s in PROVED_SETTINGS)
+            elif type(update) is wire.SubagentUpdate:
                 self._observe(update)
-        self._pass_on(tool_calls, size if tool_calls else 0)
-
-    def receive_notification(self, method: str, params: Any) -> None:
-        self.heed(self._dialect.read_notification(method, params))
-
-    def ask_permission(self, request: Request, asked: PermissionRequest) -> None:
-        asked, session = self.tools.complete(asked), self.session
-
-        def note_refusal() -> None:
-            if session.turn:
-                session.turn.outcome.note_refusal(summary(stated(asked.tool_call)))
-
-        owed = permission_answer(request, asked, self._policy, note_refusal)
-        self._owe(owed, at_once=isinstance(self._policy, Rule))
-
-    def ask_question(self, request: Request) -> bool:
-        """This and the next two return whether the session has a function for it."""
-        if on_question := self.session.request.keywords.get("on_question"):
-            question = Question.model_validate(request.params)
-            self._owe(question_answer(request, question, on_question, self.session.secrets))
-        return bool(on_question)
-
-    def handle_request(self, request: Request) -> bool:
-        if handler := self._handlers.get(request.method):
-            self._owe(handler_answer(request, handler))
-        return bool(handler)
-
-    def handle_notification(self, method: str, params: Any) -> bool:
-        if handler := self._handlers.get(method):
-            self._call_back([Notification(handler, params)], 0)
-        return bool(handler)
-
-    def note_unserved(self, method: str) -> None:
-        self._warn(f"The agent called {method}, which we do not serve, and was refused.")
-        if self.session.turn:
-            self.session.turn.note_request()
-
-    def heed(self, found: Iterable[signs.Sign]) -> None:
-        session = self.session
-        settings, turn = session.settings, session.turn
-        for sign in found:
-            match sign:
-                case signs.Switched(model):
-                    settings.report_one("model", model)
-                case signs.Warned(text):
-                    self._warn(text)
-                case _ if not settings.negotiated:
-                    pass  # It may come from an earlier conversation.
-                case signs.UsedTokens(model):
-                    session.keeper.note_usage(model)
-                case signs.RanOn(setting, value):
-                    settings.ran_on(setting, value)
-                case signs.EffortChanged():
-                    settings.doubt_effort()
-                case signs.Disturbed():
-                    session.negotiator.set_all_back()
-                case signs.Delegated():
-                    self.subagents.note_delegation(sign)
-                case signs.AnsweredBy(model) if turn:
-                    turn.outcome.note_model(model)
-                    settings.answered_by(model, self._dialect)
-                case signs.InDoubt(setting, hidden) if turn:
-                    settings.doubt(setting, hidden=hidden)
-                case signs.Failed() if turn:
-                    turn.outcome.mark_failed(sign)
-                case signs.Recovered() if turn:
-                    turn.outcome.mark_failed(None)
-                case signs.Retrying(diagnosis) if turn:
-                    turn.outcome.note_retry(diagnosis)
-                case signs.Voided() if turn and turn.outcome.text.void_message():
-                    self._warn("The agent took back some of the text that it had streamed.")
-
-    def _owe(self, owed: OwedAnswer, *, at_once: bool = False) -> None:
-        if self.session.turn:
-            self.session.turn.note_request()
-        if not self.session.takes_requests:
-            owed.withdraw()
-        elif at_once:
-            owed.answer(owed.decide())
-        else:
-            self.owed.add(owed)
+        return tool_calls
 
     def _without_history(self, updates: list[Update]) -> list[Update]:
         earlier = [update for update in updates if not isinstance(update, _OF_THE_PRESENT)]
-        self.replayed += len(earlier)
-        if self.session.request.keywords.get("history"):
+        self.has_replayed |= bool(earlier)
+        if self._given.get("history"):
             self.history += earlier
         return [update for update in updates if isinstance(update, _OF_THE_PRESENT)]
 
-    def _observe(self, update: Update) -> None:
-        session = self.session
-        outcome = session.turn.outcome if session.turn else None
-        found = [*self._dialect.read_update(update)]
-        if type(update) is RawUpdate:
-            update = salvage_tool_call(update) or update
-        if type(update) is ToolCallUpdate or type(update) is ToolCall:
-            self.tools.note(update)
-            if outcome and not (found and isinstance(found[0], signs.Warned)):
-                outcome.note_action()
-                if type(update) is ToolCall:
-                    outcome.text.note_tool_call()
-        elif type(update) is AgentThoughtChunk and outcome and not update.meta:
-            outcome.note_thought()
-        elif type(update) is Plan and outcome:
-            outcome.note_action()
-        elif type(update) is UsageUpdate and update.cost and outcome:
-            outcome.note_cost(Cost(amount=update.cost.amount, currency=update.cost.currency))
-        elif type(update) is ConfigOptionUpdate:
-            session.settings.report(read_update_report(update))
-        elif type(update) is CurrentModeUpdate:
-            session.settings.report_one("mode", update.current_mode_id)
-        elif type(update) is Notice and update.severity in WARNING_SEVERITIES:
-            self._warn(": ".join(filter(None, (update.title, update.description))))
-        elif type(update) is SubagentUpdate and not session.connection.router.knows(
-            update.session_id
-        ):
-            session.connection.router.adopt(update.session_id, self)
-            self.subagents.note(update.session_id)
-        elif type(update) is AvailableCommandsUpdate:
-            self.commands = {command.name for command in update.available_commands}
-        if found:
-            self.heed(found)
+    def _pass_on(self, updates: list[Update], size: int) -> bool:
+        has_room = not self.turn or self.turn.receive(updates, size)
+        return self._call_back(updates, size) and has_room if self.callback else has_room
 
-    def _pass_on(self, updates: list[Update], size: int) -> None:
-        session = self.session
-        if session.turn and not session.turn.receive(updates, size):
-            session.connection.router.note_behind(self)
-        if session.callback:
-            self._call_back(updates, size)
+    def _call_back(self, items: list[Any], size: int) -> bool:
+        if not self.callback or self.callback.queue.put(items, size):
+            return True
+        if self.callback.queue.overflowing:
+            self.fail(self._connection.errors.broken("session/update", OVERFLOW))
+        return False
 
-    def _call_back(self, items: list[Any], size: int) -> None:
-        session = self.session
-        if (callback := session.callback) and not callback.queue.put(items, size):
-            session.connection.router.note_behind(self)
-            if callback.queue.overflowing:
-                session.fail(session.connection.errors.broken("session/update", OVERFLOW))
+    def _refused(self, asked: permissions.PermissionRequest) -> None:
+        if self.turn:
+            self.turn.note(summary(stated(asked.tool_call)))
 
     def _warn(self, text: str) -> None:
-        if len(self._warnings) < MOST_WARNINGS:
-            self._warnings[text[:LONGEST_QUOTE]] = None
-
-    def _subagent_drifted(self, how: str) -> None:
-        # Asking for pinned sub-agents is asking for this failure, whatever `on_drift` is.
-        if self.session.turn:
-            self.session.turn.fail(TurnFailure(how, "drifted"))
+        self.heed([signs.Warned(text)])

@@ -7,8 +7,10 @@ from typing import Any
 import anyio
 
 from acp_session.client.connection import Connection
+from acp_session.client.record_keeper import RecordKeeper
+from acp_session.client.request import SessionRequest
 from acp_session.client.settings import SessionSettings
-from acp_session.errors import AgentAnswerError, NegotiationError
+from acp_session.errors import AgentAnswerError, NegotiationError, UnsupportedError
 from acp_session.negotiation import failures
 from acp_session.negotiation.steps import (
     Step,
@@ -19,10 +21,9 @@ from acp_session.negotiation.steps import (
     next_step,
     undoing,
 )
-from acp_session.negotiation.wanted import NAMED_SETTINGS, Pin, Wanted
+from acp_session.negotiation.wanted import Pin, Wanted
 from acp_session.protocol import requests
 from acp_session.protocol.options import read_report
-from acp_session.values.runtime import Timeouts
 from acp_session.waking import deadline_after
 
 LATE_OPTIONS_WAIT = 1.0
@@ -34,12 +35,16 @@ class Negotiator:
     """New, resumed, reconfigured and drifted sessions all go through its `negotiate`."""
 
     def __init__(
-        self, connection: Connection, settings: SessionSettings, timeouts: Timeouts, settle: float
+        self,
+        request: SessionRequest,
+        connection: Connection,
+        settings: SessionSettings,
+        keeper: RecordKeeper,
     ) -> None:
-        self._settle = settle
+        self._request = request
         self._connection = connection
         self._settings = settings
-        self._timeouts = timeouts
+        self._keeper = keeper
         # What must be set before the next prompt, to undo drift or an unfinished change.
         self._undo: Wanted | None = None
         # The agent's count of disturbances when the pins were sent. `None`: send them again.
@@ -49,61 +54,64 @@ class Negotiator:
         """Has them sent again before the next prompt, whatever the agent reports."""
         self._sent_after = None
 
-    def set_all_back(self) -> None:
-        """Has the present model, effort and mode sent before the next prompt, pinned or not."""
-        state, held = self._settings.state, self._settings.held()
-        known = [name for name in NAMED_SETTINGS if state.current(name)]
-        self._undo = held.with_pins(undoing(known, state, state, held))
-
-    async def start(self, session_id: str) -> None:
+    async def start(self) -> None:
         wanted, steps = self._settings.wanted, dict[str, Step]()
         self._settings.pin(wanted, steps, checked=False)
-        await self.negotiate(session_id, wanted, steps)
+        await self.negotiate(wanted, steps)
         self._settings.pin(wanted, steps)
 
-    async def change(self, session_id: str, wanted: Wanted) -> None:
+    async def change(self, wanted: Wanted) -> None:
         """If this fails or is cancelled, `restore` must pass before the next prompt."""
         settings, steps = self._settings, dict[str, Step]()
         before, held = settings.state, settings.held()
         try:
             with settings.changed_by("configure"):
-                await self.negotiate(session_id, wanted, steps)
+                await self.negotiate(wanted, steps)
         except BaseException:
             if steps:
                 self._undo = held.with_pins(undoing(steps, before, settings.state, held))
             raise
         settings.pin(wanted, steps)
+        self._keeper.note_new_pins()
 
-    async def restore(self, session_id: str, *, undo_drift: bool) -> None:
+    async def restore(self, *, undo_drift: bool) -> None:
         """Puts back what an unfinished change or drift has moved, if anything."""
         settings, steps = self._settings, dict[str, Step]()
-        had_drifted = settings.drift()
-        settings.start_turn()
         # A slash command or a neighbour's opening can reset them with no report.
         in_doubt = self._sent_after != self._connection.disturbances
-        if self._undo is None and undo_drift and (had_drifted or in_doubt):
+        should_undo = undo_drift and self._request.fails_on_drift
+        if self._undo is None and should_undo and (in_doubt or settings.off_their_pins()):
             self._undo = settings.held()
         if self._undo:
             with settings.changed_by("restore"):
-                await self.negotiate(session_id, self._undo, steps)
+                await self.negotiate(self._undo, steps)
             settings.pin(settings.wanted, {name: steps[name] for name in settings.steps})
             self._undo = None
 
-    async def confirm(self, session_id: str) -> None:
-        """Where drift is accepted, sends what is reported, so that the report stays true."""
+    def require_a_witness(self) -> None:
+        """With `on_unproven="fail"`, no prompt is sent whose turn could only fail."""
+        errors = self._connection.errors
+        unseen = self._settings.pinned().keys() - self._connection.dialect.quirks.witnessed
+        if unseen and self._request.keywords.get("on_unproven") == "fail":
+            what = f"keeps no log that we can read of each request's {max(unseen)}."
+            advice = 'Use an agent that does, or accept unproven turns with on_unproven="record".'
+            raise errors.error(UnsupportedError, "session/new", what, advice=advice)
+
+    async def prepare(self, *, is_command: bool) -> None:
+        """Sends what else must go before a prompt."""
+        self.require_a_witness()
+        state = self._settings.state
         if self._sent_after != (disturbances := self._connection.disturbances):
-            state = self._settings.state
+            # Where drift is accepted we send what is reported, so that the report stays true.
             now = ((name, state.current(name)) for name in self._settings.steps)
             with suppress(NegotiationError):
-                await self.set_our_own(session_id, [exact_pin(n, v) for n, v in now if v])
+                await self.set_our_own([exact_pin(name, value) for name, value in now if value])
             self._sent_after = disturbances
+        option = self._connection.dialect.quirks.set_before_command
+        if is_command and option and (value := state.current(option)):
+            await self.set_our_own([exact_pin(option, value)])
 
-    async def prepare_command(self, session_id: str) -> None:
-        option = self._connection.dialect.set_before_command
-        if option and (value := self._settings.state.current(option)):
-            await self.set_our_own(session_id, [exact_pin(option, value)])
-
-    async def negotiate(self, session_id: str, wanted: Wanted, steps: dict[str, Step]) -> None:
+    async def negotiate(self, wanted: Wanted, steps: dict[str, Step]) -> None:
         """Sets each pin and checks it, adding to `steps` as it sends. Raises if any fails."""
         disturbances = self._connection.disturbances
         for pin in in_order(wanted):
@@ -111,60 +119,61 @@ class Negotiator:
             if pin.setting == "effort" and (switches := self._settings.state.thinking_switches()):
                 # With thinking off, an effort is accepted and means nothing.
                 pins = [exact_pin(id, on) for id, on in switches.items() if id not in wanted.pins]
-                await self.set_our_own(session_id, pins)
+                await self.set_our_own(pins)
             try:
-                await self._send(session_id, pin, wanted, steps)
+                await self._send(pin, wanted, steps)
             except NegotiationError as error:
                 is_unlisted = (error.setting, error.reason) == ("model", "not_offered")
-                if not (is_unlisted and await self._models_change(session_id)):
+                if not (is_unlisted and await self._models_change()):
                     raise
-                await self._send(session_id, pin, wanted, steps)
+                await self._send(pin, wanted, steps)
         self._sent_after = disturbances
 
-    async def set_our_own(self, session_id: str, pins: list[Pin]) -> None:
+    async def set_our_own(self, pins: list[Pin]) -> None:
         """Sets values that no caller asked for, and that are not kept as pins."""
         if pins:
             wanted = self._settings.wanted.model_copy(update={"pins": {}}).with_pins(pins)
             for pin in in_order(wanted):
-                await self._send(session_id, pin, wanted, {})
+                await self._send(pin, wanted, {})
 
-    async def _models_change(self, session_id: str) -> bool:
+    async def _models_change(self) -> bool:
         """Some agents list a built-in catalogue at first, and their own models only after a set."""
-        settings, deadline = self._settings, deadline_after(self._connection.dialect.late_models)
+        settings, deadline = (
+            self._settings,
+            deadline_after(self._connection.dialect.quirks.late_models),
+        )
         listed = settings.state.options.get("model")
         harmless = settings.state.options.get("mode") or listed
         if not (listed and listed.id and harmless and harmless.id and harmless.current):
             return False
         again = exact_pin("model" if harmless is listed else "mode", harmless.current)
-        await anyio.sleep(self._settle)
+        await anyio.sleep(self._request.settle)
         while True:
             with suppress(NegotiationError):
-                await self.set_our_own(session_id, [again])
+                await self.set_our_own([again])
             has_changed = settings.state.options.get("model", listed).values != listed.values
             if has_changed or anyio.current_time() >= deadline:
                 return has_changed
             await anyio.sleep(_LOOK_EVERY)
 
-    async def _send(
-        self, session_id: str, pin: Pin, wanted: Wanted, steps: dict[str, Step]
-    ) -> None:
+    async def _send(self, pin: Pin, wanted: Wanted, steps: dict[str, Step]) -> None:
         settings = self._settings
         # An earlier pin can be sent blind to an agent that has listed nothing.
         is_expected = pin.matched_by is None or settings.state.listed
         if is_expected and pin.setting not in settings.state.options:
             await self._briefly_until(lambda: pin.setting in settings.state.options)
         step = next_step(pin, settings.state, wanted)
-        check_name(step, settings.state, wanted, self._connection.dialect)
+        check_name(step, settings.state, wanted)
         steps[pin.setting] = step
         try:
-            await self._set(session_id, step)
+            await self._set(step)
         except AgentAnswerError as error:
             why = error.words or ""
             raise failures.refused(pin, step.value, why, settings.state, wanted) from error
         # After every step, so that an effort is never matched against the wrong model's list.
         check(steps.values(), settings.state, wanted)
 
-    async def _set(self, session_id: str, step: Step) -> None:
+    async def _set(self, step: Step) -> None:
         settings, setting = self._settings, step.pin.setting
         before, waiting = settings.state.options.get(setting), True
 
@@ -181,11 +190,13 @@ class Negotiator:
                 settings.acknowledge(step)
             return is_final or report.options is not None
 
-        call = requests.set_option(session_id, step.option, step.value)
+        call = requests.set_option(self._keeper.session_id, step.option, step.value)
         if step.pin.source == "runtime_default":
             call = call.as_our_own()
         try:
-            if await self._connection.rpc.call(call, read, self._timeouts.request, "request"):
+            if await self._connection.rpc.call(
+                call, read, self._request.timeouts.request, "request"
+            ):
                 return
         finally:
             waiting = False

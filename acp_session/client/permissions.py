@@ -1,12 +1,10 @@
-"""What a permission policy is, the ready-made ones, and how a decision is answered."""
+"""What a permission policy is, the ready-made ones, and the option that a decision means."""
 
 from collections.abc import Awaitable, Callable
 
-from acp_session.client.owed_answers import OwedAnswer
 from acp_session.errors import ConfigurationError
-from acp_session.protocol.permissions import PermissionOption, PermissionRequest, outcome
+from acp_session.protocol.permissions import PermissionOption, PermissionRequest
 from acp_session.protocol.tools import TOOL_KINDS
-from acp_session.transport.rpc import Request
 
 Decision = bool | PermissionOption | None
 Policy = Callable[[PermissionRequest], Awaitable[Decision] | Decision]
@@ -40,25 +38,7 @@ def allow_kinds(*kinds: str) -> Policy:
     return Rule(lambda request: (request.tool_call.kind or "other") in kinds)
 
 
-def permission_answer(
-    request: Request, asked: PermissionRequest, policy: Policy, on_refusal: Callable[[], None]
-) -> OwedAnswer:
-    def answer(decision: Decision) -> None:
-        option = _option_for(decision, asked)
-        request.answer(outcome(option))
-        if option is None or not option.allows:
-            on_refusal()
-
-    return OwedAnswer(
-        request,
-        lambda: policy.allows(asked) if isinstance(policy, Rule) else policy(asked),
-        answer,
-        lambda: answer(False),
-        lambda: request.answer(outcome(None)),
-    )
-
-
-def _option_for(decision: Decision, request: PermissionRequest) -> PermissionOption | None:
+def option_for(decision: Decision, request: PermissionRequest) -> PermissionOption | None:
     """The answer that grants no more than the decision does, or `None` if there is none."""
     if decision is True:
         return request.once(allow=True) or request.once(allow=False)

@@ -1,12 +1,18 @@
 """Builds a session's record, and has it saved whenever something has happened."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from typing import Any
+
+from anyio.abc import TaskGroup
 
 from acp_session.client.request import SessionRequest
 from acp_session.client.settings import SessionSettings
+from acp_session.errors import AgentError, NegotiationError
+from acp_session.negotiation.wanted import Wanted
 from acp_session.protocol.answers import Greeting
 from acp_session.store.save_queue import SaveQueue
+from acp_session.turns.machine import Result, TurnMachine
 from acp_session.values.record import SessionRecord, TurnRecord
 from acp_session.values.reply import Cost
 
@@ -21,10 +27,12 @@ class RecordKeeper:
         request: SessionRequest,
         greeting: Greeting,
         settings: SessionSettings,
-        saves: SaveQueue | None,
+        tasks: TaskGroup,
     ) -> None:
-        earlier = request.resume
-        self.saves = saves
+        earlier, store = request.resume, request.keywords.get("store")
+        self.saves: SaveQueue | None = None
+        if store is not None:
+            self.saves = SaveQueue(store, tasks, request.timeouts.request, request.log)
         self.session_id = earlier.session_id if earlier else ""
         self._request = request
         self._greeting = greeting
@@ -35,6 +43,10 @@ class RecordKeeper:
         self._total_cost = earlier.total_cost if earlier else None
         self._created_at = self._updated_at = datetime.now(UTC)
         self._closed_at: datetime | None = None
+        # What the last turn showed in place of the options, which stands until the next prompt.
+        self._seen: dict[str, str | None] = {}
+        self._at_the_prompt = self._created_at, settings.reported()
+        self._has_warned = False
         self._failure: str | None = None
         self._offers_saved_at: datetime | None = None
 
@@ -44,24 +56,40 @@ class RecordKeeper:
     def note_usage(self, model: str) -> None:
         self._usage_models[model] = None
 
-    def note_failed_start(self, reason: str) -> None:
-        self._failure = reason
+    def note_failed_start(self, error: NegotiationError | AgentError) -> None:
+        self._failure = error.reason if isinstance(error, NegotiationError) else error.kind
 
-    def note_turn(self, total_cost: Cost | None, **facts: Any) -> TurnRecord:
-        """`facts` are the fields of a `TurnRecord` that only the turn knows."""
+    def note_new_pins(self) -> None:
+        self._seen = {}
+
+    def note_prompt(self) -> None:
+        self._seen, self._at_the_prompt = {}, (datetime.now(UTC), self._settings.reported())
+
+    def note_turn(self, turn: TurnMachine, result: Result) -> None:
+        (started_at, reported), (reply, judgement, _) = self._at_the_prompt, result
+        self._seen = turn.shown_instead(reported, self._settings.reported())
+        subagents = tuple(turn.ledger.subagents().values())
         self._turn_count += 1
         self._last_turn = TurnRecord(
             number=self._turn_count,
+            started_at=started_at,
             ended_at=datetime.now(UTC),
-            model=self._settings.setting("model"),
-            effort=self._settings.setting("effort"),
-            mode=self._settings.setting("mode"),
-            cost=self._cost_since(total_cost) if total_cost else None,
-            **facts,
+            model=self._settings.setting("model", self._seen),
+            effort=self._settings.setting("effort", self._seen),
+            mode=self._settings.setting("mode", self._seen),
+            answered_by=turn.ledger.answered_by(),
+            subagents=subagents,
+            # No agent counts the tokens of its sub-agents.
+            usage=None if subagents else turn.outcome.whole_usage,
+            cost=self._cost_since(reply.cost) if reply.cost else None,
+            stop_reason=reply.stop_reason,
+            failure=result.failure,
+            verdict=judgement.verdict,
+            why=judgement.why,
         )
-        self._total_cost = total_cost or self._total_cost
+        self._total_cost = reply.cost or self._total_cost
+        self._log_turn(self._last_turn)
         self.save()
-        return self._last_turn
 
     def note_close(self) -> None:
         if self._closed_at is None:
@@ -80,6 +108,23 @@ class RecordKeeper:
             if settings.wanted.configuration and seen_at != self._offers_saved_at:
                 self.saves.add(settings.sightings.offers(settings.wanted))
                 self._offers_saved_at = seen_at
+
+    async def save_now(self) -> None:
+        self.save()
+        if self.saves and (failure := await self.saves.wait()):
+            raise failure
+
+    @contextmanager
+    def explaining(self, wanted: Wanted) -> Iterator[None]:
+        """Adds the record, or what was asked for, to an error that leaves the block."""
+        try:
+            yield
+        except NegotiationError as error:
+            error.attach(self.record())
+            raise
+        except AgentError as error:
+            error.name_request(wanted.describe())
+            raise
 
     def record(self) -> SessionRecord:
         request, settings = self._request, self._settings
@@ -102,9 +147,9 @@ class RecordKeeper:
             cwd=request.cwd,
             agent_name=self._greeting.name,
             agent_version=self._greeting.version,
-            model=settings.setting("model"),
-            effort=settings.setting("effort"),
-            mode=settings.setting("mode"),
+            model=settings.setting("model", self._seen),
+            effort=settings.setting("effort", self._seen),
+            mode=settings.setting("mode", self._seen),
             options=options,
             option_sources={id: wanted.pin(id).source for id in options},
             system_prompt_digest=earlier.system_prompt_digest if earlier else digest,
@@ -114,6 +159,25 @@ class RecordKeeper:
             total_cost=self._total_cost,
             last_turn=self._last_turn,
         )
+
+    def _log_turn(self, turn: TurnRecord) -> None:
+        self._request.log.info(
+            "turn_ended",
+            session=self.session_id,
+            turn=turn.number,
+            duration=(turn.ended_at - turn.started_at).total_seconds(),
+            model=turn.model.effective,
+            effort=turn.effort.effective,
+            verdict=turn.verdict,
+            why=turn.why,
+            tokens=turn.usage and turn.usage.total_tokens,
+            stop_reason=turn.stop_reason,
+            failed=turn.failure is not None,
+            reason=turn.failure,
+        )
+        if turn.verdict == "unproven" and not self._has_warned:
+            self._has_warned = True
+            self._request.log.warning("turn_unproven", turn=turn.number, why=turn.why)
 
     def _latest_time(self) -> datetime:
         changes = self._settings.changes

@@ -2,38 +2,42 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypedDict, cast
 
 from pydantic import ValidationError
 
+from acp_session.client.answers import OnQuestion
 from acp_session.client.connection import OnStep
 from acp_session.client.permissions import Policy
-from acp_session.client.questions import OnQuestion
 from acp_session.client.updates import OnUpdate
-from acp_session.dialects.base import Dialect, Situation
+from acp_session.dialects.base import Situation
 from acp_session.errors import ConfigurationError, explain
 from acp_session.log import Log
 from acp_session.negotiation.resolving import resolve
 from acp_session.negotiation.resuming import check_unchanged
-from acp_session.negotiation.wanted import Pin, Wanted
+from acp_session.negotiation.wanted import Wanted
 from acp_session.protocol import requests
 from acp_session.protocol.base import Json, merged
 from acp_session.protocol.questions import QUESTION_CAPABILITY
 from acp_session.store.base import Store
 from acp_session.store.lineage import record_to_resume
-from acp_session.transport.own_settings import read_own_settings
 from acp_session.transport.recorder import Location
+from acp_session.turns.machine import Rules
 from acp_session.values.context import Extensions, McpServer, SystemPrompt
+from acp_session.values.kinds import DEFAULT_SETTLE
 from acp_session.values.record import SessionRecord
-from acp_session.values.roles import Engine, Exact, Role, text_of
+from acp_session.values.roles import Engine, Exact, Role
 from acp_session.values.runtime import RuntimeConfig, Timeouts
 
 DEFAULT_TIMEOUTS = Timeouts()
 
 _BYTE_TO_LETTER = b"abcdefghijklmnopqrstuvwxyz234567" * 8
-_CHOICES = {"on_drift": ("fail", "record"), "subagents": ("record", "pinned")}
+_CHOICES = {
+    "on_drift": ("fail", "record"),
+    "on_unproven": ("record", "fail"),
+    "subagents": ("record", "pinned"),
+}
 
 
 class SharedKeywords(TypedDict, total=False):
@@ -65,6 +69,7 @@ class SessionKeywords(SharedKeywords, total=False):
     resume: SessionRecord | str | None
     history: bool
     on_drift: Literal["fail", "record"]
+    on_unproven: Literal["record", "fail"]
     subagents: Literal["record", "pinned"]
     system_prompt: str | SystemPrompt | None
     mcp_servers: Sequence[McpServer | Mapping[str, Any]]
@@ -101,21 +106,19 @@ class SessionRequest(NamedTuple):
     def fails_on_drift(self) -> bool:
         return self.keywords.get("on_drift", "fail") == "fail"
 
-    def situation(
-        self, dialect: Dialect, environment: Mapping[str, str], wanted: Wanted | None = None
-    ) -> Situation:
-        """What a dialect may know. An agent in this process has no environment, and no files."""
-        pins = (wanted or self.wanted).pins
-        model, effort = _target(pins.get("model")), _target(pins.get("effort"))
-        files = dialect.settings_files if environment else ()
-        return Situation(
-            model,
-            effort,
-            self.fails_on_drift,
-            self.keywords.get("subagents") == "pinned",
-            environment,
-            partial(read_own_settings, files, environment, self.cwd),
-        )
+    @property
+    def settle(self) -> float:
+        by_kind = self.wanted.kind.settle if self.wanted.kind else DEFAULT_SETTLE
+        return by_kind if self.timeouts.settle is None else self.timeouts.settle
+
+    def rules(self, *, can_sign_in: bool) -> Rules:
+        fails_unproven = self.keywords.get("on_unproven") == "fail"
+        return Rules(self.timeouts, self.settle, self.fails_on_drift, fails_unproven, can_sign_in)
+
+    def situation(self) -> Situation:
+        pinned = [name for name, pin in self.wanted.pins.items() if pin.target]
+        pins_subagents = self.keywords.get("subagents") == "pinned"
+        return Situation("model" in pinned, "effort" in pinned, pins_subagents, self.fails_on_drift)
 
 
 def refuse_unknown(given: Mapping[str, object], known: type) -> None:
@@ -210,7 +213,3 @@ def _server(server: McpServer | Mapping[str, Any]) -> McpServer:
         return McpServer.model_validate(server)
     except ValidationError as error:
         raise ConfigurationError(f"An MCP server is wrong: {explain(error)}.") from None
-
-
-def _target(pin: Pin | None) -> str | None:
-    return text_of(pin.target) if pin and pin.target else None

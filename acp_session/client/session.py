@@ -1,78 +1,98 @@
 """One conversation with an agent, on settings that have been checked."""
 
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
 from copy import deepcopy
 from threading import get_ident
 from typing import Any, Self
 
+import anyio
 from pydantic import ValidationError
 
-from acp_session.client.concurrency import if_interrupted, require_thread
-from acp_session.client.running_agent import RunningAgent
-from acp_session.client.session_state import SessionState
-from acp_session.client.turn import Turn, running_turn
-from acp_session.client.turn_state import TurnState
-from acp_session.errors import ConfigurationError, explain
+from acp_session.client.concurrency import require_thread
+from acp_session.client.driver import Surroundings, TurnDriver
+from acp_session.client.lifetime import Lifetime
+from acp_session.client.turn import Turn
+from acp_session.errors import AcpSessionError, ConfigurationError, SessionStateError, explain
 from acp_session.negotiation.resolving import resolve_change
 from acp_session.protocol import requests
+from acp_session.protocol.answers import read_steering
+from acp_session.protocol.reply_text import MessageId, ReplyText
 from acp_session.protocol.requests import Call, Prompt
 from acp_session.protocol.updates import Update
+from acp_session.turns.machine import Stage, TurnMachine
+from acp_session.turns.outcome import Outcome, Speaker
+from acp_session.turns.verdict import Pins
 from acp_session.values.offers import Offers
 from acp_session.values.record import SessionRecord
 from acp_session.values.reply import Reply
 from acp_session.values.roles import Exact
+from acp_session.waking import deadline_after
+
+StopAgent = Callable[[], Awaitable[Exception | None]]
+"""Stops an agent that a session has to itself, and returns what went wrong with that."""
 
 
 class Session:
     """An open session. Any task on its event loop may use it, one turn at a time."""
 
-    def __init__(self, state: SessionState, own_agent: RunningAgent | None) -> None:
-        self._state = state
-        self._own_agent = own_agent
+    def __init__(self, lifetime: Lifetime, stop_agent: StopAgent | None = None) -> None:
+        self._lifetime = lifetime
+        self._request = lifetime.request
+        self._connection = lifetime.connection
+        self._inbox = lifetime.inbox
+        self._negotiator = lifetime.negotiator
+        self._stop_agent = stop_agent
         self._thread = get_ident()
-        self._turn: TurnState | None = None
+        # The caller's turn, which the agent may not have been sent yet.
+        self._turn: TurnDriver | None = None
+        self._last_message_ids: list[MessageId] = []
+        # Text may trail the opening, as it may a turn, and must not join the first reply.
+        is_new = self._request.resume is None
+        self._banner_until = deadline_after(self._request.settle if is_new else 0)
 
     def __repr__(self) -> str:
-        return f"<Session {self.id} on {self._state.connection.errors.agent}>"
+        return f"<Session {self.id} on {self._connection.errors.agent}>"
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
         if error and not isinstance(error, Exception):
-            self._state.hurry()
-        await self._close(quietly=error is not None)
+            self._lifetime.hurry()
+        # An error that is on its way out must not be hidden by another.
+        if (failure := await self._close()) and not error:
+            raise failure
 
     @property
     def id(self) -> str:
         """The agent's id for the conversation, which a resume keeps."""
-        return self._state.id
+        return self._inbox.keeper.session_id
 
     @property
     def pid(self) -> int | None:
         """The agent's process, and its process group. `None` for an agent in this process."""
-        return self._state.connection.pid
+        return self._connection.pid
 
     @property
     def record(self) -> SessionRecord:
         """A snapshot of what was requested, passed and observed."""
-        return self._state.record()
+        return self._inbox.keeper.record()
 
     @property
     def offers(self) -> Offers:
         """The models that this session has seen, and the efforts of those that it has been on."""
-        return self._state.settings.sightings.offers(self._state.settings.wanted)
+        return self._inbox.settings.sightings.offers(self._request.wanted)
 
     @property
     def capabilities(self) -> dict[str, Any]:
         """What the agent advertised, as ACP's JSON."""
-        return deepcopy(self._state.connection.greeting.capabilities)
+        return deepcopy(self._connection.greeting.capabilities)
 
     @property
     def history(self) -> tuple[Update, ...]:
         """The earlier conversation's updates, if it was resumed with `history=True`."""
-        return tuple(self._state.inbox.history)
+        return tuple(self._inbox.history)
 
     async def prompt(self, prompt: Prompt) -> Reply:
         """Runs a turn. It returns for every stop reason, and raises `TurnError` for a failure."""
@@ -88,17 +108,31 @@ class Session:
 
     async def steer(self, prompt: Prompt) -> None:
         """Adds to the running turn. If none runs it raises `SessionStateError`, and starts none."""
-        await self._state.steer(self._turn, self._checked(prompt, requests.steer))
+        call, turn, rpc = self._checked(prompt, requests.steer), self._turn, self._connection.rpc
+        if turn:
+            await turn.wait_while(Stage.PREPARING, Stage.SIGNING_IN)
+        self._lifetime.check_usable(call.method)
+        # An answer that is already in the pipe has ended the turn.
+        rpc.catch_up()
+        if turn is None or turn.machine.stage is not Stage.RUNNING:
+            raise SessionStateError("No turn is running, so there is none to steer.")
+        if command := requests.slash_command(call):
+            turn.machine.outcome.note_command(command)
+        outcome = await rpc.call(call, read_steering, self._request.timeouts.request, "request")
+        if outcome != "injected":
+            raise SessionStateError(f"The turn could no longer be steered ({outcome}).")
+        if turn.machine.outcome.cancelled_by:
+            raise SessionStateError("The turn was cancelled while it was being steered.")
 
     async def request(self, method: str, params: Mapping[str, Any] | None = None) -> Any:
         """Makes a call that we do not wrap, and returns its result. The pins then go again."""
         require_thread(self._thread)
         if method in requests.OWNED_METHODS:
             raise ConfigurationError(f"{method} is ours to send. Use the session's own methods.")
-        state, call = self._state, requests.Call(method, dict(params or {}))
-        state.check_usable(method)
-        state.secrets.learn_json(call.params)
-        return await state.connection.call_for_the_caller(call, state.timeouts)
+        self._lifetime.check_usable(method)
+        call, timeouts = Call(method, dict(params or {})), self._request.timeouts
+        self._inbox.secrets.learn_json(call.params)
+        return await self._connection.disturb(call, lambda result: result, timeouts, "request")
 
     async def cancel(self) -> None:
         """Asks the agent to end the running turn, if there is one. It does not wait for that."""
@@ -116,33 +150,34 @@ class Session:
     ) -> None:
         """Changes the settings given and keeps the other pins. On failure, restores them all."""
         require_thread(self._thread)
-        state = self._state
-        with state.busy("configure"):
-            await state.wait_out_a_left_turn("configure")
-            await state.restore(undo_drift=False)
-            held = state.settings.held()
-            await state.configure(resolve_change(held, model, effort, mode, options or {}))
+        keeper = self._inbox.keeper
+        with self._lifetime.busy("configure"):
+            await self._restore("configure", undo_drift=False)
+            wanted = resolve_change(self._inbox.settings.held(), model, effort, mode, options or {})
+            with keeper.explaining(wanted):
+                try:
+                    await self._negotiator.change(wanted)
+                except AcpSessionError:
+                    with suppress(AcpSessionError):
+                        await self._restore("configure", undo_drift=True)
+                        keeper.save()
+                    raise
+            await keeper.save_now()
 
     async def aclose(self) -> None:
         """Cancels any turn and closes the session, with its agent if it has one to itself."""
-        await self._close(quietly=False)
+        if failure := await self._close():
+            raise failure
 
-    async def _close(self, *, quietly: bool) -> None:
-        """`quietly` is for when another error is on its way out, which nothing may hide."""
+    async def _close(self) -> Exception | None:
         require_thread(self._thread)
-        state, agent = self._state, self._own_agent
-        state.begin_closing()
-        if state.callback and state.callback.is_caller:
-            return
-        if not state.closed.is_set():
-            with if_interrupted(state.hurry):
-                await state.closed.wait()
-        if agent:
-            await agent.stop()
-        if not quietly:
-            state.raise_failure()
-            if agent:
-                agent.raise_failure()
+        if self._inbox.callback and self._inbox.callback.is_caller:
+            # The close waits for `on_update`, so `on_update` must not wait for the close.
+            self._lifetime.begin_closing()
+            return None
+        await self._lifetime.close()
+        of_the_agent = await self._stop_agent() if self._stop_agent else None
+        return self._inbox.take_failure() or of_the_agent
 
     def _checked(self, prompt: Prompt, sent_as: Callable[[Call], Call] = lambda call: call) -> Call:
         require_thread(self._thread)
@@ -150,18 +185,89 @@ class Session:
             call = sent_as(requests.prompt(self.id, prompt))
         except ValidationError as error:
             raise ConfigurationError(f"The prompt is wrong: {explain(error)}.") from None
-        self._state.connection.require(call)
+        self._connection.require(call)
         return call
 
     @asynccontextmanager
     async def _in_a_turn(self, prompt: Prompt, *, streamed: bool) -> AsyncIterator[Turn]:
-        state, call = self._state, self._checked(prompt)
-        with state.busy(call.method):
-            self._turn = TurnState(state, call, state.settle, streamed)
+        call, inbox = self._checked(prompt), self._inbox
+        with self._lifetime.busy(call.method):
+            self._turn = driver = self._new_turn(call, streamed)
             try:
-                async with running_turn(state, self._turn) as turn:
+                await anyio.lowlevel.checkpoint_if_cancelled()
+                if anyio.current_time() < self._banner_until:
+                    await anyio.sleep_until(self._banner_until)
+                # What is already in the pipe belongs to the time before this turn.
+                self._connection.rpc.catch_up()
+                if failure := inbox.take_failure():
+                    raise failure
+                await self._send(driver)
+                async with Turn(driver, inbox, self._connection.errors) as turn:
                     yield turn
             finally:
                 # One that was never sent must still end, for whoever waits to steer it.
-                self._turn.cancel()
+                driver.cancel()
                 self._turn = None
+
+    def _new_turn(self, call: Call, streamed: bool) -> TurnDriver:
+        request, connection, inbox = self._request, self._connection, self._inbox
+
+        async def sign_in_and_send() -> None:
+            await connection.sign_in(request.timeouts)
+            await self._send(driver)
+
+        kind, dialect, errors = request.wanted.kind, connection.dialect, connection.errors
+        error_pattern = (kind and kind.error_pattern) or dialect.kind.error_pattern
+        speaker = Speaker(errors.agent, dialect, error_pattern, errors.secrets.mask)
+        outcome = Outcome(speaker, requests.slash_command(call), ReplyText(self._last_message_ids))
+        machine = TurnMachine(request.rules(can_sign_in=connection.can_sign_in), outcome)
+        around = Surroundings(
+            connection,
+            inbox.owed,
+            inbox.tools,
+            inbox.silence,
+            inbox.heed,
+            sign_in_and_send,
+            self._turn_ended,
+        )
+        driver = TurnDriver(machine, call, around, streamed=streamed)
+        return driver
+
+    async def _send(self, driver: TurnDriver) -> None:
+        """Sends a turn's prompt on checked settings, unless the turn is cancelled first."""
+        inbox, step = self._inbox, requests.PROMPT_METHOD
+        await self._restore(step, undo_drift=True)
+        with inbox.keeper.explaining(inbox.settings.wanted):
+            await self._negotiator.prepare(is_command=bool(driver.machine.outcome.command))
+        self._lifetime.check_usable(step)
+        if not driver.machine.is_over:
+            bind_subagents = self._request.keywords.get("subagents") == "pinned"
+            driver.send(Pins(inbox.settings.pinned(), bind_subagents))
+            inbox.keeper.note_prompt()
+            inbox.begin_turn(driver)
+
+    async def _restore(self, step: str, *, undo_drift: bool) -> None:
+        """Waits out a turn whose caller has left it, and puts back the checked settings."""
+        if (left := self._inbox.turn) and left is not self._turn:
+            await left.wait_until_over()
+            self._lifetime.check_usable(step)
+        try:
+            with self._inbox.keeper.explaining(self._inbox.settings.wanted):
+                await self._negotiator.restore(undo_drift=undo_drift)
+        except AcpSessionError:
+            self._lifetime.spend("its checked settings could not be restored")
+            raise
+
+    def _turn_ended(self, driver: TurnDriver) -> None:
+        if driver is not self._inbox.turn:
+            return
+        self._inbox.end_turn()
+        self._last_message_ids = driver.text.ids()
+        machine, result = driver.machine, driver.result
+        self._inbox.keeper.note_turn(machine, result)
+        # A slash command can reset the settings with no report, and a fallback can persist.
+        has_drifted = result.judgement.verdict == "differed" and self._request.fails_on_drift
+        if machine.outcome.command or has_drifted:
+            self._negotiator.doubt_pins()
+        if machine.stage is Stage.ABANDONED:
+            self._lifetime.spend("the agent did not end a turn that was cancelled")

@@ -1,38 +1,27 @@
-"""A session's pins beside what the agent reports, followed in wire order. No I/O.
-
-Every change goes through `_change`, whichever message brought it. That is the one place where
-changes are logged and drift is noticed.
-"""
+"""A session's pins beside what the agent reports of its options, followed in wire order."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from enum import IntEnum, auto
 
-from acp_session.dialects.base import Dialect
+from acp_session.dialects.signs import RanOn
 from acp_session.log import Log
 from acp_session.negotiation.learning import Sightings
-from acp_session.negotiation.products import OPEN_CHOICES, is_another_model
 from acp_session.negotiation.state import State
 from acp_session.negotiation.steps import Step
 from acp_session.negotiation.wanted import NAMED_SETTINGS, Wanted
 from acp_session.protocol.options import Report
-from acp_session.values.record import Cause, Change, Setting
+from acp_session.turns.ledger import Target
+from acp_session.values.record import MOST_CHANGES, OPEN_CHOICES, Cause, Change, Setting
 from acp_session.waking import Signal
 
-
-class _Proof(IntEnum):
-    """What a turn has shown of a setting. The highest that it reaches stands."""
-
-    IN_DOUBT = auto()
-    SEEN = auto()
-    HIDDEN = auto()
+PROVED_SETTINGS = ("model", "effort")
 
 
 class SessionSettings:
     """`steps` is what was passed for `wanted`, and `state` what the agent has said since."""
 
-    def __init__(self, wanted: Wanted, log: Log, on_drift: Callable[[str], None]) -> None:
+    def __init__(self, wanted: Wanted, log: Log, on_change: Callable[[RanOn], None]) -> None:
         self.wanted = wanted
         self.steps: dict[str, Step] = {}
         self.state = State({})
@@ -40,13 +29,11 @@ class SessionSettings:
         self.sightings = Sightings()
         self.changed = Signal()
         self._log = log
-        self._on_drift = on_drift
+        self._on_change = on_change
         # Who is changing things now. Until the first negotiation passes, nothing is a change.
         self._cause: Cause | None = None
-        self._effort_is_doubted = False
-        # What holds for this turn alone, whatever the options say.
-        self._overrides: dict[str, str] = {}
-        self._proof: dict[str, _Proof] = {}
+        # By setting, the value that the agent wrongly goes on reporting, and the true one.
+        self._stale: dict[str, tuple[str | None, str]] = {}
 
     @property
     def negotiated(self) -> bool:
@@ -71,60 +58,44 @@ class SessionSettings:
         if checked:
             self._cause = "agent"
 
-    def report(self, report: Report, *, after_setting: str | None = None) -> None:
-        if after_setting == "effort":
-            self._effort_is_doubted = False
+    def report(self, report: Report, *, after_setting: str = "") -> None:
+        self._stale.pop(after_setting, None)
         state = self.state.after(report)
-        self._change(state.doubting_effort() if self._effort_is_doubted else state)
-        self.sightings.note(report, self.state)
+        self.sightings.note(report, state)
+        for setting, (reported, true) in self._stale.items():
+            if state.current(setting) == reported:
+                state = state.reporting(setting, true)
+        self._change(state)
 
     def report_one(self, setting: str, value: str) -> None:
         self._change(self.state.reporting(setting, value))
 
+    def switch(self, setting: str, value: str) -> None:
+        """Until we set it ourselves, a report of the earlier value is not believed."""
+        if setting == "model" or setting in self.state.options:
+            reported, _ = self._stale.get(setting, (self.state.current(setting), value))
+            self._stale[setting] = reported, value
+            self.report_one(setting, value)
+
     def acknowledge(self, step: Step) -> None:
         self._change(self.state.acknowledging(step.pin.setting, step.option, step.value))
 
-    def doubt_effort(self) -> None:
-        """Until we set it ourselves, what the agent reports of the effort is not believed."""
-        self._effort_is_doubted = True
-        self._change(self.state.doubting_effort())
+    def off_their_pins(self) -> list[RanOn]:
+        """The model and effort that the agent reports, where they are not the pinned ones."""
+        now = [RanOn(name, self.state.current(name)) for name in PROVED_SETTINGS]
+        return [r for r in now if (step := self.steps.get(r.setting)) and r.value != step.value]
 
-    def doubt(self, setting: str, *, hidden: bool) -> None:
-        """Unless this turn shows what ran, its record says that it is unknown."""
-        self._prove(setting, _Proof.HIDDEN if hidden else _Proof.IN_DOUBT)
+    def pinned(self) -> dict[str, Target]:
+        steps = ((name, self.steps.get(name)) for name in PROVED_SETTINGS)
+        return {
+            name: Target(step.value, step.option.values)
+            for name, step in steps
+            if step and step.value not in OPEN_CHOICES
+        }
 
-    def ran_on(self, setting: str, value: str) -> None:
-        """The turn ran on this value. One that differs stands until the next turn."""
-        self._prove(setting, _Proof.SEEN)
-        reported = self.state.current(setting)
-        if value != reported and (setting == "model" or reported not in (None, *OPEN_CHOICES)):
-            self._change(self.state, self._overrides | {setting: value})
-
-    def answered_by(self, model: str, dialect: Dialect) -> None:
-        if (option := self.state.options.get("model")) and option.current:
-            is_another = is_another_model(model, option.current, option.values, dialect)
-            self.ran_on("model", model if is_another else option.current)
-
-    def start_turn(self) -> None:
-        if self._overrides:
-            self._change(self.state, {})
-        self._proof = {}
-
-    def differs_from_pin(self, setting: str, value: str, dialect: Dialect) -> bool:
-        step = self.steps.get(setting)
-        if step is None or step.value in OPEN_CHOICES:
-            return False
-        if setting == "model" and dialect.product(value):
-            return is_another_model(value, step.value, step.option.values, dialect)
-        return value != step.value
-
-    def drift(self) -> str | None:
-        """How the model or effort differs from its pin, if it does."""
-        for setting in ("model", "effort"):
-            step = self.steps.get(setting)
-            if step and (now := self._effective(setting)) != step.value:
-                return f"the {setting} changed from {step.value} to {now or 'an unreported one'}"
-        return None
+    def reported(self) -> dict[str, Target]:
+        options = ((name, self.state.options.get(name)) for name in PROVED_SETTINGS)
+        return {name: Target(o.current, o.values) for name, o in options if o and o.current}
 
     def held(self) -> Wanted:
         """What keeps the session as it was checked. A mode change is never undone."""
@@ -133,14 +104,11 @@ class SessionSettings:
             step.held(mode if setting == "mode" else None) for setting, step in self.steps.items()
         )
 
-    def setting(self, name: str) -> Setting:
-        pin, step, option = (
-            self.wanted.pin(name),
-            self.steps.get(name),
-            self.state.options.get(name),
-        )
-        is_known = self._proof.get(name, _Proof.SEEN) is _Proof.SEEN or name in self._overrides
-        effective = self._effective(name) if is_known else None
+    def setting(self, name: str, seen: dict[str, str | None]) -> Setting:
+        """`seen` holds what a turn has shown in place of the agent's options."""
+        pin, step = self.wanted.pin(name), self.steps.get(name)
+        option = self.state.options.get(name)
+        effective = seen.get(name, self.state.current(name))
         only_accepted = option and option.acknowledged and effective == option.current
         return Setting(
             requested=pin.requested,
@@ -165,42 +133,30 @@ class SessionSettings:
     def describe(self) -> str:
         """The model and effort, and who asked for them, for an error's text."""
         parts = []
-        for name in ("model", "effort"):
-            setting = self.setting(name)
-            if setting.passed is None:
-                parts.append(
-                    f"no {name}, so {setting}"
-                    if setting.effective is None
-                    else f"no {name}, and it reports {setting}"
-                )
-            else:
+        for name in PROVED_SETTINGS:
+            setting = self.setting(name, {})
+            if setting.passed is not None:
                 asker = self.wanted.asker(self.wanted.pin(name))
                 parts.append(f"{name} {setting.passed}, asked for by {asker}")
+            else:
+                parts.append(
+                    f"no {name}, {'and it reports' if setting.effective else 'so'} {setting}"
+                )
         return "; ".join(parts)
 
-    def _effective(self, setting: str) -> str | None:
-        return self._overrides.get(setting) or self.state.current(setting)
-
-    def _prove(self, setting: str, proof: _Proof) -> None:
-        self._proof[setting] = max(proof, self._proof.get(setting, proof))
-
-    def _change(self, state: State, overrides: dict[str, str] | None = None) -> None:
-        if self._cause is None:
-            self.state = state
-        else:
-            names = self.state.options | state.options | self._overrides | (overrides or {})
-            before = {name: self._effective(name) for name in names}
-            self.state = state
-            self._overrides = self._overrides if overrides is None else overrides
-            for name, was in before.items():
-                if (now := self._effective(name)) != was:
-                    self._prove(name, _Proof.SEEN)
-                    self._note(name, was, now, self._cause if overrides is None else "reroute")
-            if drift := self.drift():
-                self._on_drift(drift)
+    def _change(self, state: State) -> None:
+        before, self.state = self.state, state
+        for name in before.options | state.options if self._cause else ():
+            if (was := before.current(name)) != (now := state.current(name)):
+                self._note({"setting": name, "before": was, "after": now, "cause": self._cause})
+                if name in PROVED_SETTINGS:
+                    self._on_change(RanOn(name, now))
         self.changed.fire()
 
-    def _note(self, setting: str, before: str | None, after: str | None, cause: Cause) -> None:
-        change = {"setting": setting, "before": before, "after": after, "cause": cause}
+    def _note(self, change: dict[str, str | None]) -> None:
         self.changes.append(Change.model_validate({"at": datetime.now(UTC), **change}))
         self._log.info("setting_changed", **change)
+        if len(self.changes) > MOST_CHANGES:
+            # The last change of mode stays, since it decides the mode of a resume.
+            modes = [at for at, kept in enumerate(self.changes) if kept.setting == "mode"]
+            del self.changes[int(modes == [0])]

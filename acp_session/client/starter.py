@@ -9,10 +9,10 @@ import anyio
 from anyio.abc import TaskGroup
 
 from acp_session.client.concurrency import bare_task_group, if_interrupted, require_thread
+from acp_session.client.lifetime import Lifetime
 from acp_session.client.opening import started
 from acp_session.client.request import Keywords
 from acp_session.client.session import Session
-from acp_session.client.session_state import SessionState
 from acp_session.errors import ConfigurationError, SessionStateError
 from acp_session.store.base import Store
 from acp_session.values.runtime import Runtime, Timeouts
@@ -26,21 +26,20 @@ class _Start:
         self.settled = anyio.Event()
         self.session: Session | None = None
         self.failure: Exception | None = None
-        self.state: SessionState | None = None
+        self.lifetime: Lifetime | None = None
 
     async def own(
         self, slot: AbstractAsyncContextManager[Any], runtime: Runtime, keywords: Keywords
     ) -> None:
         try:
             with self.scope:
-                async with slot, started(runtime, keywords) as (state, agent):
-                    self.session, self.state = Session(state, agent), state
+                async with slot, started(runtime, keywords) as (self.session, self.lifetime):
                     self.settled.set()
-                    await state.closed.wait()
+                    await self.lifetime.closed.wait()
         except Exception as error:
             self.failure = error
-            if self.session:
-                state.fail(error)
+            if self.lifetime:
+                self.lifetime.inbox.fail(error)
         finally:
             self.settled.set()
 
@@ -97,8 +96,8 @@ class Starter:
     async def _running(self) -> AsyncIterator[None]:
         def hurry() -> None:
             for start in self._starts:
-                if start.state:
-                    start.state.hurry()
+                if start.lifetime:
+                    start.lifetime.hurry()
 
         async with bare_task_group() as self._tasks:
             try:
@@ -111,8 +110,8 @@ class Starter:
                     start.scope.cancel()
             with if_interrupted(hurry):
                 for start in left:
-                    if start.state:
-                        await start.state.closed.wait()
+                    if start.lifetime:
+                        await start.lifetime.closed.wait()
         for start in left:
             if start.session:
                 await start.session.aclose()

@@ -1,7 +1,7 @@
-"""A turn as its caller sees it, from sending the prompt to the reply or the error."""
+"""A turn as its caller sees it: its updates, and then the reply or the error."""
 
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from math import inf
 from threading import get_ident
 from typing import Self
@@ -9,21 +9,23 @@ from typing import Self
 import anyio
 
 from acp_session.client.concurrency import require_thread
-from acp_session.client.session_state import SessionState
-from acp_session.client.turn_outcome import TurnFailure
-from acp_session.client.turn_state import TurnState
+from acp_session.client.driver import TurnDriver
+from acp_session.client.inbox import Inbox
 from acp_session.errors import AcpSessionError, SessionStateError, SignInRequiredError, TurnError
 from acp_session.protocol.requests import PROMPT_METHOD
 from acp_session.protocol.updates import Update
+from acp_session.transport.agent_errors import AgentErrors
+from acp_session.turns.outcome import TurnFailure
 from acp_session.values.reply import Reply
 
 
 class Turn:
     """The updates of one turn, in order. A failed turn raises after the last of them."""
 
-    def __init__(self, session: SessionState, state: TurnState) -> None:
-        self._session = session
-        self._state = state
+    def __init__(self, driver: TurnDriver, inbox: Inbox, errors: AgentErrors) -> None:
+        self._driver = driver
+        self._inbox = inbox
+        self._errors = errors
         self._thread = get_ident()
         self._batch: Iterator[Update] = iter(())
         self._concluded = False
@@ -45,7 +47,7 @@ class Turn:
         if get_ident() != self._thread:
             require_thread(self._thread)
         if not self._concluded:
-            state, queue = self._state, self._state.queue
+            queue = self._driver.queue
             while queue is not None:
                 if updates := queue.take():
                     self._batch = iter(updates)
@@ -53,74 +55,67 @@ class Turn:
                 if queue.closed:
                     break
                 await queue.arrived.wait()
-            await state.wait_for(lambda: state.is_over)
-            await self._conclude(listen_until=state.limit_at)
+            await self._driver.wait_until_over()
+            await self._conclude(listen_until=self._driver.machine.limit_at)
         raise StopAsyncIteration
 
-    async def _leave(self, *, listen_until: float) -> None:
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
         """Cancels the turn if it still runs, and waits a bounded time for it to end."""
-        if not self._concluded:
-            state, self._batch = self._state, iter(())
-            if state.queue is not None:
-                state.queue.close()
-            state.cancel()
-            # asyncio's own cancellation breaks the shield. The turn then ends without us.
-            with anyio.CancelScope(shield=True):
-                await state.wait_for(lambda: state.is_over)
-            await self._conclude(listen_until=listen_until)
+        if self._concluded:
+            return
+        driver, self._batch = self._driver, iter(())
+        if driver.queue is not None:
+            driver.queue.close()
+        driver.cancel()
+        # asyncio's own cancellation breaks the shield. The turn then ends without us.
+        with anyio.CancelScope(shield=True):
+            await driver.wait_until_over()
+        # The caller's exception waits for no `on_update` and no store, and nothing may hide it.
+        with suppress(*[Exception] if error else []):
+            await self._conclude(listen_until=-inf if error else driver.machine.limit_at)
 
     async def _conclude(self, *, listen_until: float) -> None:
         self._concluded = True
-        session, state = self._session, self._state
+        inbox, (reply, _, problem) = self._inbox, self._driver.result
         with anyio.CancelScope(deadline=listen_until) as listening:
-            if session.callback:
-                await session.callback.caught_up()
-        if session.keeper.saves and listen_until != -inf:
-            await session.keeper.saves.wait_briefly()
-
-        reply, problem = state.outcome.reply(), state.outcome.problem()
+            if inbox.callback:
+                await inbox.callback.caught_up()
+        if inbox.keeper.saves and listen_until != -inf:
+            await inbox.keeper.saves.wait_briefly()
         if not problem and listening.cancelled_caught:
-            problem = TurnFailure(
-                "on_update was still busy when Timeouts.turn ran out.", "timed_out"
-            )
-        if problem:
-            session.forget_repeat_of(problem)
-            raise self._error_for(problem, reply) if isinstance(problem, TurnFailure) else problem
-        session.raise_failure()
+            what = "on_update was still busy when Timeouts.turn ran out."
+            problem = TurnFailure(what, "timed_out")
+        # `on_update` may have failed in the same way on later updates, which is raised only once.
+        later_failure = inbox.take_failure(like=problem)
+        if isinstance(problem, TurnFailure):
+            raise self._error_for(problem, reply)
+        if failure := problem or later_failure:
+            raise failure
         self._reply = reply
 
     def _error_for(self, failure: TurnFailure, reply: Reply) -> AcpSessionError:
-        session, errors, cause = self._session, self._session.connection.errors, failure.cause
+        errors, cause, record = self._errors, failure.cause, self._inbox.keeper.record()
         reply = Reply.model_validate(errors.secrets.mask_json(reply.model_dump()))
         if failure.needs_sign_in:
             if not isinstance(cause, SignInRequiredError):
                 what = f"needs sign-in, since its provider refused the key. {failure}"
                 cause = errors.needs_sign_in(PROMPT_METHOD, what)
-            cause.attach(reply, session.record())
+            cause.attach(reply, record)
             return cause
         first, _, rest = str(failure).partition("\n") if cause else (str(failure), "", "")
-        drifted = failure.reason == "drifted"
-        headline = f"The turn drifted: {first}." if drifted else f"The turn failed: {first}"
-        passed = f"Passed to {errors.agent}: {session.settings.describe()}."
+        headline = {
+            "drifted": f"The turn drifted: {first}.",
+            "unproven": f"The turn is unproven. {first}",
+        }.get(failure.reason, f"The turn failed: {first}")
+        passed = f"Passed to {errors.agent}: {self._inbox.settings.describe()}."
         return TurnError(
             f"{headline}\n{passed}\n{rest}".rstrip(),
             reply=reply,
-            record=session.record(),
+            record=record,
             reason=failure.reason,
             retry_after=failure.retry_after,
             cause=cause,
         )
-
-
-@asynccontextmanager
-async def running_turn(session: SessionState, state: TurnState) -> AsyncIterator[Turn]:
-    await session.send(state)
-    turn = Turn(session, state)
-    try:
-        yield turn
-    except BaseException:
-        # The caller's exception waits for no `on_update` and no store, and nothing may hide it.
-        with suppress(Exception):
-            await turn._leave(listen_until=-inf)
-        raise
-    await turn._leave(listen_until=state.limit_at)

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
 from inspect import isawaitable
+from typing import Any, NamedTuple
 
 import anyio
 
@@ -23,6 +24,13 @@ OVERFLOW = (
 
 # Tasks inherit it, so it also marks a task that `on_update` starts and then waits for.
 _delivering: ContextVar[object] = ContextVar("acp_session_delivering", default=None)
+
+
+class Notification(NamedTuple):
+    """It waits in line with the updates, and so shares their order, pausing and last delivery."""
+
+    handler: Callable[[Any], Any]
+    params: Any
 
 
 class UpdateQueue:
@@ -73,12 +81,15 @@ class UpdateCallback:
     """Calls `on_update` in order, from a task of its own, so that a slow one blocks no answer."""
 
     def __init__(
-        self, on_update: OnUpdate, queue: UpdateQueue, on_error: Callable[[Exception], None]
+        self,
+        on_update: OnUpdate | None,
+        on_room: Callable[[], None],
+        on_error: Callable[[Exception], None],
     ) -> None:
-        self.queue = queue
-        self._on_update = on_update
+        self.queue = UpdateQueue(on_room)
+        self._on_update = on_update or (lambda _: None)
         self._on_error = on_error
-        self._batch: Iterator[Update] = iter(())
+        self._batch: Iterator[Update | Notification] = iter(())
         self._taken = self._delivered = 0
         self._progress = Signal()
         self._running = anyio.CancelScope()
@@ -99,7 +110,10 @@ class UpdateCallback:
                 _delivering.set(self._batch)
                 for update in self._batch:
                     try:
-                        result = self._on_update(update)
+                        if isinstance(update, Notification):
+                            result = update.handler(update.params)
+                        else:
+                            result = self._on_update(update)
                         if result is not None and isawaitable(result):
                             await result
                     except BaseException as error:

@@ -10,13 +10,16 @@ from acp_session.dialects.unknown import UnknownAgent
 from acp_session.kind_names import KIND_NAMES
 from acp_session.values.kinds import Kind
 
-_BUILT_IN: dict[str, type[Dialect]] = {
-    name: import_module(f"{__name__}.{name.replace('-', '_')}").DIALECT for name in KIND_NAMES
+for _name in KIND_NAMES:
+    import_module(f"{__name__}.{_name.replace('-', '_')}")
+_DEFINED = {dialect.kind.name: dialect for dialect in Dialect.__subclasses__()}
+_BUILT_IN = {name: _DEFINED[name] for name in KIND_NAMES}
+_BY_AGENT_NAME = {
+    name: dialect for dialect in _BUILT_IN.values() for name in dialect.quirks.agent_names
 }
-_BY_AGENT_NAME = {name: dialect for dialect in _BUILT_IN.values() for name in dialect.agent_names}
 
 KINDS = MappingProxyType({name: dialect.kind for name, dialect in _BUILT_IN.items()})
-META_KEYS = frozenset(key for dialect in _BUILT_IN.values() for key in dialect.meta_keys)
+META_KEYS = frozenset(key for dialect in _BUILT_IN.values() for key in dialect.quirks.meta_keys)
 
 
 def dialect_for(kind: Kind | None, agent_name: str | None) -> Dialect:

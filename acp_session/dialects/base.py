@@ -1,31 +1,22 @@
 """The one interface through which the client knows an agent."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 from acp_session.dialects.reasons import Diagnosis, diagnose
-from acp_session.dialects.signs import Failed, InDoubt, Sign, Switched, UsedTokens
+from acp_session.dialects.signs import Failed, Sign, UsedTokens
 from acp_session.protocol.base import Json, dig, object_or_empty, objects, text_or_none
-from acp_session.protocol.requests import Call
 from acp_session.protocol.updates import Update
 from acp_session.values.kinds import Kind
 
-Product = tuple[str, ...]
-"""Which model a text names, from the general to the particular, such as a family and a version."""
-
 
 class Situation(NamedTuple):
-    """What a dialect may know of a session. `model` and `effort` are the pins, if there are any.
+    """What a dialect may know of a session that is opening."""
 
-    `own_settings` reads the text of the dialect's `settings_files`, as far as this host has them.
-    """
-
-    model: str | None
-    effort: str | None
-    fails_on_drift: bool
+    pins_model: bool
+    pins_effort: bool
     pins_subagents: bool
-    environment: Mapping[str, str]
-    own_settings: Callable[[], str]
+    fails_on_drift: bool
 
 
 class PrivateHome(NamedTuple):
@@ -41,6 +32,34 @@ class PrivateHome(NamedTuple):
     shared: str
 
 
+class Quirks(NamedTuple):
+    """The facts about an agent that need no code."""
+
+    agent_names: tuple[str, ...] = ()
+    """What the agent calls itself in `agentInfo.name`."""
+    modes: tuple[str, ...] = ()
+    """Its modes, the default first. Only the stand-in uses them: a real agent lists its own."""
+    lost_session: str | None = None
+    """A pattern for its error on resuming an unknown session, if that lacks ACP's code."""
+    resumed_id: tuple[str, ...] = ()
+    """Where its answer to a resume names the conversation, if that is not `sessionId`."""
+    meta_keys: tuple[str, ...] = ()
+    """The keys of `opening_meta`, which a replay does not compare."""
+    switch_replies: Mapping[str, str] = {}
+    """For `/model` and `/effort`, a pattern for the reply that is its only word of the switch."""
+    witnessed: tuple[str, ...] = ()
+    """The settings that its witness names for each request."""
+    late_models: float = 0
+    """For how many seconds after a session opens its list of models may still change."""
+    private_home: PrivateHome | None = None
+    reads_tool_output: bool = False
+    """Whether `read_update` must be shown every update of a tool call, even with no `_meta`."""
+    counts_last_request: bool = False
+    """Whether a prompt's usage leaves out the requests before a tool call."""
+    set_before_command: str | None = None
+    """An option that must be set to its own value for a slash command to run on the pins."""
+
+
 class Dialect:
     """What to send an agent beyond ACP, and how to read what it says. It keeps no state.
 
@@ -48,61 +67,11 @@ class Dialect:
     """
 
     kind: ClassVar[Kind] = Kind(name="unknown")
-    agent_names: ClassVar[tuple[str, ...]] = ()
-    """What the agent calls itself in `agentInfo.name`."""
-    modes: ClassVar[tuple[str, ...]] = ()
-    """Its modes, the default first. Only the stand-in uses them: a real agent lists its own."""
-    lost_session: ClassVar[str | None] = None
-    """A pattern for its error on resuming an unknown session, if that lacks ACP's code."""
-    settings_files: ClassVar[tuple[str, ...]] = ()
-    """Looked for in the home, and in the session's directory and above. They are only read."""
-    meta_keys: ClassVar[tuple[str, ...]] = ()
-    """The keys of `opening_meta`, which a replay does not compare."""
-    switches_unreported: ClassVar[bool] = False
-    """Whether `/model` switches the model while the options stay as they were."""
-    late_models: ClassVar[float] = 0
-    """For how many seconds after a session opens its list of models may still change."""
-    private_home: ClassVar[PrivateHome | None] = None
-    reads_tool_output: ClassVar[bool] = False
-    """Whether `read_update` must be shown every update of a tool call, even with no `_meta`."""
-    counts_last_request: ClassVar[bool] = False
-    """Whether a prompt's usage leaves out the requests before a tool call."""
-    set_before_command: ClassVar[str | None] = None
-    """An option that must be set to its own value for a slash command to run on the pins."""
-
-    def variables(self, situation: Situation) -> Mapping[str, str]:
-        """Variables that hold the pins, for what cannot be sent over ACP."""
-        return {}
+    quirks: ClassVar[Quirks] = Quirks()
 
     def opening_meta(self, situation: Situation) -> Json:
         """The `_meta` that holds the pins, for opening or resuming a session."""
         return {}
-
-    def product(self, model: str) -> Product | None:
-        """Places a model's id or name. `None` is for one that could be anything, such as an ARN."""
-        return None
-
-    def resumed_id(self, result: Any) -> str | None:
-        """The conversation that an answer to resuming or loading says it has opened."""
-        return text_or_none(dig(result, "sessionId"))
-
-    def check_call(
-        self, situation: Situation, reopening: Call, command: str | None, commands: Collection[str]
-    ) -> Call | None:
-        """A call that shows, after a turn, what it ran on. `commands` are those on offer."""
-        return None
-
-    def read_check(self, result: Any, text: str) -> Iterable[Sign]:
-        """Reads the answer to `check_call`, and the text that came with it."""
-        return ()
-
-    def read_prompt(self, situation: Situation, command: str | None) -> Iterable[Sign]:
-        """What is known of an answered turn without the agent's word. `command` starts with `/`."""
-        if command:
-            yield from (InDoubt("model"), InDoubt("effort"))
-            name, *arguments = command.split()
-            if self.switches_unreported and name == "/model" and arguments:
-                yield Switched(arguments[0])
 
     def read_notification(self, method: str, params: Any) -> Iterable[Sign]:
         """Reads a notification outside ACP that names the session."""

@@ -1,17 +1,14 @@
 """Claude Code, through the bridge `claude-agent-acp`."""
 
-import re
 from collections.abc import Iterable
 from typing import Any
 
 from acp_session.dialects import clouds
-from acp_session.dialects.base import Dialect, Product, Situation
+from acp_session.dialects.base import Dialect, Quirks, Situation
 from acp_session.dialects.reasons import Diagnosis, diagnose
 from acp_session.dialects.signs import (
     AnsweredBy,
-    EffortChanged,
-    InDoubt,
-    RanOn,
+    Logged,
     Retrying,
     Sign,
     UsedTokens,
@@ -21,10 +18,6 @@ from acp_session.protocol.base import Json, dig, text_or_none
 from acp_session.protocol.updates import Update
 from acp_session.values.kinds import Kind
 
-_MODEL = re.compile(
-    r"(?:^|claude[- ](?:\d-)*)(opus|sonnet|haiku|fable)\b(?:[- ](\d\d?(?:[-.]\d\d?)?)\b)?",
-    re.IGNORECASE,
-)
 _EFFORT_MARK = "acp-session-effort="
 # Only a hook is told the true effort. It also runs in sub-agents, whose input has an `agent_id`.
 _EFFORT_HOOK = f"""grep '"agent_id"' >/dev/null || echo {_EFFORT_MARK}$CLAUDE_EFFORT"""
@@ -35,7 +28,6 @@ _SUBAGENTS_ON_THE_PINS = {
     "CLAUDE_CODE_SUBAGENT_EFFORT": "",
     "CLAUDE_CODE_DISABLE_ADVISOR_TOOL": "1",
 }
-_EXTRA_BODY = re.compile(r'CLAUDE_CODE_EXTRA_BODY"?\s*[:=]\s*(.*)')
 
 
 class ClaudeCode(Dialect):
@@ -76,20 +68,18 @@ class ClaudeCode(Dialect):
         settle=0,
         install="npm install -g @agentclientprotocol/claude-agent-acp",
     )
-    agent_names = ("@agentclientprotocol/claude-agent-acp", "@zed-industries/claude-code-acp")
-    modes = ("auto", "default", "acceptEdits", "plan", "bypassPermissions")
-    settings_files = (
-        ".claude/settings.json",
-        ".claude/settings.local.json",
-        "$CLAUDE_CONFIG_DIR/settings.json",
+    quirks = Quirks(
+        agent_names=("@agentclientprotocol/claude-agent-acp", "@zed-industries/claude-code-acp"),
+        modes=("auto", "default", "acceptEdits", "plan", "bypassPermissions"),
+        meta_keys=("claudeCode",),
+        switch_replies={"/effort": r"(?:Set effort level|Effort level set) to (\w+)"},
     )
-    meta_keys = ("claudeCode",)
 
     def opening_meta(self, situation: Situation) -> Json:
         env = {"CLAUDE_CODE_EFFORT_LEVEL": ""}
-        if situation.effort:
+        if situation.pins_effort:
             env["CLAUDE_CODE_DISABLE_THINKING"] = ""
-        if situation.model and situation.fails_on_drift:
+        if situation.pins_model and situation.fails_on_drift:
             env["CLAUDE_CODE_NO_MODEL_FALLBACK"] = "1"
         if situation.pins_subagents:
             env |= _SUBAGENTS_ON_THE_PINS
@@ -105,24 +95,6 @@ class ClaudeCode(Dialect):
             }
         }
 
-    def product(self, model: str) -> Product | None:
-        if not (found := _MODEL.search(model)):
-            return None
-        version = (found[2] or "").replace("-", ".").removesuffix(".0")
-        return (found[1].lower(), version) if version else (found[1].lower(),)
-
-    def read_prompt(self, situation: Situation, command: str | None) -> Iterable[Sign]:
-        name, *arguments = command.split(maxsplit=1) if command else [""]
-        if name == "/effort" and arguments:
-            yield EffortChanged()
-        yield from super().read_prompt(situation, command)
-        # Gateways need this variable, and what it adds to a request shows nowhere.
-        bodies = _EXTRA_BODY.findall(situation.own_settings())
-        body = " ".join([*bodies, situation.environment.get("CLAUDE_CODE_EXTRA_BODY", "")])
-        for setting in ("model", "effort"):
-            if re.search(rf'"{setting}\\?"\s*:', body):
-                yield InDoubt(setting, hidden=True)
-
     def read_notification(self, method: str, params: Any) -> Iterable[Sign]:
         if method != "_claude/sdkMessage":
             return
@@ -135,16 +107,13 @@ class ClaudeCode(Dialect):
             yield Retrying(found._replace(retry_after=delay / 1000 if is_real else None))
         printed = text_or_none(dig(message, "stdout")) or ""
         if printed.startswith(_EFFORT_MARK):
-            yield RanOn("effort", printed.removeprefix(_EFFORT_MARK).strip() or "none")
+            yield Logged(None, printed.removeprefix(_EFFORT_MARK).strip() or "none")
 
     def read_update(self, update: Update) -> Iterable[Sign]:
         if model := text_or_none(dig(update.meta, "_claude/model")):
             yield UsedTokens(model)
             if model != "<synthetic>":
                 yield AnsweredBy(model)
-        elif dig(update.meta, "claudeCode", "toolName") == "Skill":
-            # A skill can carry an effort, and the user's settings can switch our hook off.
-            yield InDoubt("effort")
         elif task := dig(update.meta, "claudeCode", "toolResponse", "backgroundTaskId"):
             yield Warned(f"A command was left in the background ({task}). Closing stops it.")
 
@@ -153,6 +122,3 @@ class ClaudeCode(Dialect):
         if found.reason == "unknown" and dig(data, "errorKind") == "server_error":
             return found._replace(reason="overloaded")
         return found
-
-
-DIALECT = ClaudeCode

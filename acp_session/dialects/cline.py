@@ -1,6 +1,6 @@
 """Cline."""
 
-from acp_session.dialects.base import Dialect
+from acp_session.dialects.base import Dialect, Quirks
 from acp_session.values.kinds import Kind
 
 
@@ -19,8 +19,7 @@ class Cline(Dialect):
         settle=0,
         install="npm install -g cline",
     )
-    agent_names = ("cline",)
-    modes = ("act", "plan")
-
-
-DIALECT = Cline
+    quirks = Quirks(
+        agent_names=("cline",),
+        modes=("act", "plan"),
+    )

@@ -2,24 +2,21 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable
 from typing import Any
 
 from acp_session.dialects import clouds
-from acp_session.dialects.base import Dialect, Situation
+from acp_session.dialects.base import Dialect, Quirks
 from acp_session.dialects.reasons import Diagnosis, diagnose
-from acp_session.dialects.signs import Failed, InDoubt, RanOn, Retrying, Sign, Warned
-from acp_session.protocol.base import Json, dig, text_or_none
+from acp_session.dialects.signs import Failed, RanOn, Retrying, Sign, Warned
+from acp_session.protocol.base import dig
 from acp_session.protocol.tools import ToolCall
 from acp_session.protocol.updates import AgentThoughtChunk, Notice, Update
 from acp_session.values.kinds import Kind
 
 _REROUTE_NOTICE = re.compile(r"from \S+ to (\S+)")
 _REROUTE_THOUGHT = re.compile(r"Model rerouted from \S+ to (\S+) \(")
-_REVIEW_MODEL = re.compile(r"""^\s*review_model\s*=\s*["'](.+?)["']""", re.MULTILINE)
 _SPENT_QUOTA = -32003
-_WHOLE_ID = re.compile(r"gpt-[a-z0-9.-]+")
 
 
 class Codex(Dialect):
@@ -45,27 +42,13 @@ class Codex(Dialect):
         settle=0,
         install="npm install -g @agentclientprotocol/codex-acp",
     )
-    agent_names = ("@agentclientprotocol/codex-acp", "codex-acp")
-    modes = ("agent", "read-only", "workspace-write", "agent-full-access")
-    lost_session = "no rollout found"
-
-    settings_files = (".codex/config.toml", "$CODEX_HOME/config.toml")
-    # The bridge sends the pins with plain prompts only. This set hands them to the thread.
-    set_before_command = "collaboration_mode"
-
-    def variables(self, situation: Situation) -> Mapping[str, str]:
-        # It lasts as long as the process, so it is set only where there is something to override.
-        is_wanted = situation.fails_on_drift and _WHOLE_ID.fullmatch(situation.model or "")
-        if is_wanted and _review_model(situation):
-            config = _config(situation) | {"review_model": situation.model}
-            return {"CODEX_CONFIG": json.dumps(config)}
-        return {}
-
-    def read_prompt(self, situation: Situation, command: str | None) -> Iterable[Sign]:
-        if command and command.startswith("/review"):
-            model = _review_model(situation)
-            # Where none is found, one may still stand in a container's settings.
-            yield RanOn("model", model) if model else InDoubt("model")
+    quirks = Quirks(
+        agent_names=("@agentclientprotocol/codex-acp", "codex-acp"),
+        modes=("agent", "read-only", "workspace-write", "agent-full-access"),
+        lost_session="no rollout found",
+        # The bridge sends the pins with plain prompts only. This set hands them to the thread.
+        set_before_command="collaboration_mode",
+    )
 
     def read_update(self, update: Update) -> Iterable[Sign]:
         if type(update) is Notice and update.title == "Model rerouted":
@@ -85,17 +68,3 @@ class Codex(Dialect):
     def diagnose(self, words: str, code: int | None, data: Any) -> Diagnosis:
         found = diagnose(words)
         return found._replace(reason="quota") if code == _SPENT_QUOTA else found
-
-
-def _config(situation: Situation) -> Json:
-    with suppress(ValueError, TypeError):
-        return dict(json.loads(situation.environment.get("CODEX_CONFIG", "{}")))
-    return {}
-
-
-def _review_model(situation: Situation) -> str | None:
-    in_files: list[str] = _REVIEW_MODEL.findall(situation.own_settings())
-    return text_or_none(_config(situation).get("review_model")) or next(iter(in_files), None)
-
-
-DIALECT = Codex

@@ -1,6 +1,6 @@
 """GitHub Copilot CLI."""
 
-from acp_session.dialects.base import Dialect
+from acp_session.dialects.base import Dialect, Quirks
 from acp_session.values.kinds import Kind
 
 
@@ -22,8 +22,7 @@ class Copilot(Dialect):
         settle=0,
         install="npm install -g @github/copilot",
     )
-    agent_names = ("Copilot",)
-    modes = ("agent", "plan", "autopilot")
-
-
-DIALECT = Copilot
+    quirks = Quirks(
+        agent_names=("Copilot",),
+        modes=("agent", "plan", "autopilot"),
+    )

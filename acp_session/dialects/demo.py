@@ -3,7 +3,7 @@
 import sys
 from typing import Any, get_args
 
-from acp_session.dialects.base import Dialect
+from acp_session.dialects.base import Dialect, Quirks
 from acp_session.dialects.codex import Codex
 from acp_session.dialects.reasons import Diagnosis
 from acp_session.protocol.base import dig
@@ -22,14 +22,14 @@ class Demo(Dialect):
             "install": None,
         }
     )
-    agent_names = ("acp-session stand-in",)
-    modes = Codex.modes
+    quirks = Quirks(
+        witnessed=("model", "effort"),
+        agent_names=("acp-session stand-in",),
+        modes=Codex.quirks.modes,
+    )
 
     def diagnose(self, words: str, code: int | None, data: Any) -> Diagnosis:
         """A script names the reason for its failure."""
         if dig(data, "reason") in get_args(FailureReason):
             return Diagnosis(data["reason"], data.get("retryAfter"))
         return super().diagnose(words, code, data)
-
-
-DIALECT = Demo

@@ -1,31 +1,25 @@
 """Gemini CLI."""
 
-import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from acp_session.dialects import clouds
-from acp_session.dialects.base import Dialect, Product, Situation
+from acp_session.dialects.base import Dialect, Quirks
 from acp_session.dialects.reasons import Diagnosis, diagnose
 from acp_session.dialects.signs import (
     AnsweredBy,
     Delegated,
     Failed,
-    InDoubt,
     Recovered,
     Retrying,
     Sign,
     UsedTokens,
     Voided,
 )
-from acp_session.protocol import requests
 from acp_session.protocol.base import dig
-from acp_session.protocol.requests import Call
 from acp_session.protocol.tools import ToolCall
 from acp_session.protocol.updates import AgentThoughtChunk, Update, UsageUpdate
 from acp_session.values.kinds import Kind
-
-_ABOUT_MODEL = re.compile(r"^- Model: (\S+)", re.MULTILINE)
 
 
 class Gemini(Dialect):
@@ -51,34 +45,15 @@ class Gemini(Dialect):
         takes_effort=False,
         install="npm install -g @google/gemini-cli",
     )
-    agent_names = ("gemini-cli",)
-    modes = ("default", "autoEdit", "yolo", "plan")
-    lost_session = "invalid session identifier|no previous sessions"
-    settings_files = (".gemini/settings.json", "$GEMINI_CLI_HOME/.gemini/settings.json")
-
-    def product(self, model: str) -> Product | None:
-        return (model.removesuffix("-customtools"),) if model.startswith("gemini-") else None
-
-    def check_call(
-        self, situation: Situation, reopening: Call, command: str | None, commands: Collection[str]
-    ) -> Call | None:
-        # In the turn that falls back, its usage still names the pin. `/about` asks no model, and
-        # stays out of the conversation.
-        if situation.model and "about" in commands:
-            return requests.prompt(reopening.params["sessionId"], "/about")
-        return None
-
-    def read_check(self, result: Any, text: str) -> Iterable[Sign]:
-        if (found := _ABOUT_MODEL.search(text)) and self.product(found[1]):
-            yield AnsweredBy(found[1])
-
-    def read_prompt(self, situation: Situation, command: str | None) -> Iterable[Sign]:
-        if '"BeforeModel"' in situation.own_settings():
-            yield InDoubt("model", hidden=True)
+    quirks = Quirks(
+        agent_names=("gemini-cli",),
+        modes=("default", "autoEdit", "yolo", "plan"),
+        lost_session="invalid session identifier|no previous sessions",
+    )
 
     def read_update(self, update: Update) -> Iterable[Sign]:
         if type(update) is ToolCall and update.tool_call_id.startswith("invoke_agent"):
-            yield Delegated(update.tool_call_id, unseen=("model",))
+            yield Delegated(update.tool_call_id)
         elif dig(update.meta, "reset") is True:
             yield Voided()
             # If its last try is cut too, it ends the turn as usual, on half an answer.
@@ -98,6 +73,3 @@ class Gemini(Dialect):
             # Its list has the turn's own requests only.
             if isinstance(sign, UsedTokens):
                 yield AnsweredBy(sign.model)
-
-
-DIALECT = Gemini

@@ -1,7 +1,7 @@
 """Goose."""
 
 from acp_session.dialects import clouds
-from acp_session.dialects.base import Dialect
+from acp_session.dialects.base import Dialect, Quirks
 from acp_session.values.kinds import Kind
 
 
@@ -21,9 +21,8 @@ class Goose(Dialect):
         settle=0,
         install="npm install -g @aaif/goose-acp",
     )
-    agent_names = ("goose",)
-    modes = ("auto", "approve", "smart_approve", "chat")
-    late_models = 5
-
-
-DIALECT = Goose
+    quirks = Quirks(
+        agent_names=("goose",),
+        modes=("auto", "approve", "smart_approve", "chat"),
+        late_models=5,
+    )

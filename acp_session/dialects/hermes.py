@@ -1,10 +1,7 @@
 """Hermes Agent."""
 
-from typing import Any
-
 from acp_session.dialects import clouds
-from acp_session.dialects.base import Dialect
-from acp_session.protocol.base import dig, text_or_none
+from acp_session.dialects.base import Dialect, Quirks
 from acp_session.values.kinds import Kind
 
 
@@ -24,13 +21,9 @@ class Hermes(Dialect):
         settle=0,
         install='uv tool install "hermes-agent[acp]"',
     )
-    agent_names = ("hermes-agent",)
-    modes = ("default", "accept_edits", "dont_ask")
-    switches_unreported = True
-
-    def resumed_id(self, result: Any) -> str | None:
-        opened = dig(result, "_meta", "hermes", "sessionProvenance", "acpSessionId")
-        return text_or_none(opened) or super().resumed_id(result)
-
-
-DIALECT = Hermes
+    quirks = Quirks(
+        agent_names=("hermes-agent",),
+        modes=("default", "accept_edits", "dont_ask"),
+        resumed_id=("_meta", "hermes", "sessionProvenance", "acpSessionId"),
+        switch_replies={"/model": r"Model switched to: (\S+)"},
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from acp_session.dialects.base import Dialect
+from acp_session.dialects.base import Dialect, Quirks
 from acp_session.dialects.reasons import diagnose
 from acp_session.dialects.signs import Retrying, Sign
 from acp_session.protocol.updates import Notice, Update
@@ -21,12 +21,11 @@ class Kimi(Dialect):
         settle=0,
         install="npm install -g @moonshot-ai/kimi-code",
     )
-    agent_names = ("Kimi Code CLI",)
-    modes = ("default", "plan", "auto", "yolo")
+    quirks = Quirks(
+        agent_names=("Kimi Code CLI",),
+        modes=("default", "plan", "auto", "yolo"),
+    )
 
     def read_update(self, update: Update) -> Iterable[Sign]:
         if type(update) is Notice and "retrying" in update.title:
             yield Retrying(diagnose(update.description or ""))
-
-
-DIALECT = Kimi

@@ -1,7 +1,7 @@
 """pi, through the bridge `pi-acp`."""
 
 from acp_session.dialects import clouds
-from acp_session.dialects.base import Dialect
+from acp_session.dialects.base import Dialect, Quirks
 from acp_session.values.kinds import Kind
 
 
@@ -23,8 +23,7 @@ class Pi(Dialect):
         settle=0.1,
         install="npm install -g @earendil-works/pi-coding-agent pi-acp",
     )
-    agent_names = ("pi-acp",)
-    lost_session = "unknown sessionId"
-
-
-DIALECT = Pi
+    quirks = Quirks(
+        agent_names=("pi-acp",),
+        lost_session="unknown sessionId",
+    )

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from acp_session.dialects import clouds
-from acp_session.dialects.base import Dialect
+from acp_session.dialects.base import Dialect, Quirks
 from acp_session.dialects.reasons import diagnose
 from acp_session.dialects.signs import AnsweredBy, Retrying, Sign
 from acp_session.protocol.base import dig, text_or_none
@@ -26,9 +26,11 @@ class Qwen(Dialect):
         settle=0,
         install="npm install -g @qwen-code/qwen-code",
     )
-    agent_names = ("qwen-code",)
-    modes = ("auto", "plan", "default", "auto-edit", "yolo")
-    switches_unreported = True
+    quirks = Quirks(
+        agent_names=("qwen-code",),
+        modes=("auto", "plan", "default", "auto-edit", "yolo"),
+        switch_replies={"/model": r"Model: (\S+)"},
+    )
 
     def read_update(self, update: Update) -> Iterable[Sign]:
         if model := text_or_none(dig(update.meta, "executionLifecycle", "model")):
@@ -37,6 +39,3 @@ class Qwen(Dialect):
     def read_notification(self, method: str, params: Any) -> Iterable[Sign]:
         if method == "qwen/notify/session/retry-status" and dig(params, "active"):
             yield Retrying(diagnose(str(params.get("errorMessage")), params.get("statusCode")))
-
-
-DIALECT = Qwen

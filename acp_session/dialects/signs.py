@@ -12,45 +12,44 @@ class UsedTokens(NamedTuple):
 
 
 class AnsweredBy(NamedTuple):
-    """This model is answering the turn. Its id may be the provider's, or a gateway's."""
+    """The agent names the model that is answering, as the provider or a gateway calls it."""
 
     model: str
 
 
 class RanOn(NamedTuple):
-    """In this turn the `model` or `effort` is `value`, whatever the options say."""
+    """The agent says, in its own ids, what the turn or one of its sub-agents is running on."""
+
+    setting: str
+    value: str | None
+    subagent: str | None = None
+
+
+class Logged(NamedTuple):
+    """A request, as the witness has it and the provider got it. `None` is what it does not name."""
+
+    model: str | None
+    effort: str | None = None
+    subagent: str | None = None
+
+
+class Covered(NamedTuple):
+    """The witness has given all of the turn's requests; or else `gap` says what it is missing."""
+
+    gap: str | None = None
+
+
+class Switched(NamedTuple):
+    """From now on the session has this value, though its options go on reporting the old one."""
 
     setting: str
     value: str
 
 
-class Switched(NamedTuple):
-    """From now on the session is on this model, though no option has said so."""
-
-    model: str
-
-
-class EffortChanged(NamedTuple):
-    """The effort has changed, and the agent will go on reporting the old one."""
-
-
-class InDoubt(NamedTuple):
-    """The turn may have left this setting. If it is `hidden`, what the agent says is no proof."""
-
-    setting: str
-    hidden: bool = False
-
-
-class Disturbed(NamedTuple):
-    """The session's settings have moved, pinned or not, and must be set back."""
-
-
 class Delegated(NamedTuple):
-    """A sub-agent that has no session of its own. `unseen` settings may differ, unreported."""
+    """A tool call has started a sub-agent that has no session of its own."""
 
     id: str
-    model: str | None = None
-    unseen: tuple[str, ...] = ()
 
 
 class Failed(NamedTuple):
@@ -83,10 +82,9 @@ Sign = (
     UsedTokens
     | AnsweredBy
     | RanOn
+    | Logged
+    | Covered
     | Switched
-    | EffortChanged
-    | InDoubt
-    | Disturbed
     | Delegated
     | Failed
     | Recovered

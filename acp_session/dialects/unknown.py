@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from acp_session.dialects.base import Dialect, Product, Situation
+from acp_session.dialects.base import Dialect, Quirks
 from acp_session.dialects.claude_code import ClaudeCode
 from acp_session.dialects.codex import Codex
 from acp_session.dialects.gemini import Gemini
@@ -18,21 +18,17 @@ _CODEX, _CLAUDE_CODE = Codex(), ClaudeCode()
 class UnknownAgent(Dialect):
     """Many agents wrap one that we know under another name, so we listen for its signs."""
 
-    lost_session = f"{Codex.lost_session}|{Gemini.lost_session}"
-
-    def resumed_id(self, result: Any) -> str | None:
-        return Hermes().resumed_id(result)
-
-    def product(self, model: str) -> Product | None:
-        return _CLAUDE_CODE.product(model)
-
-    def read_prompt(self, situation: Situation, command: str | None) -> Iterable[Sign]:
-        return _CLAUDE_CODE.read_prompt(situation, command)
+    quirks = Quirks(
+        lost_session=f"{Codex.quirks.lost_session}|{Gemini.quirks.lost_session}",
+        resumed_id=Hermes.quirks.resumed_id,
+        switch_replies=ClaudeCode.quirks.switch_replies,
+    )
 
     def read_notification(self, method: str, params: Any) -> Iterable[Sign]:
         # Sent in a vendor's notification when a model has left the agent's catalogue.
         if dig(params, "update", "sessionUpdate") == "model_auto_switched":
-            yield Switched(text_or_none(dig(params, "update", "new_model_id")) or "(not named)")
+            model = text_or_none(dig(params, "update", "new_model_id"))
+            yield Switched("model", model or "(not named)")
 
     def read_update(self, update: Update) -> Iterable[Sign]:
         yield from _CODEX.read_update(update)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from acp_session.dialects.base import Dialect, PrivateHome
+from acp_session.dialects.base import Dialect, PrivateHome, Quirks
 from acp_session.dialects.reasons import diagnose
 from acp_session.dialects.signs import Retrying, Sign
 from acp_session.protocol.base import dig
@@ -21,13 +21,12 @@ class Vibe(Dialect):
         settle=0,
         install="uv tool install mistral-vibe",
     )
-    agent_names = ("@mistralai/mistral-vibe",)
-    modes = ("accept-edits", "ask", "auto-approve")
-    private_home = PrivateHome("VIBE_HOME", ".vibe", settings="config.toml", shared="logs")
+    quirks = Quirks(
+        agent_names=("@mistralai/mistral-vibe",),
+        modes=("accept-edits", "ask", "auto-approve"),
+        private_home=PrivateHome("VIBE_HOME", ".vibe", settings="config.toml", shared="logs"),
+    )
 
     def read_notification(self, method: str, params: Any) -> Iterable[Sign]:
         if method == "_session/retrying":
             yield Retrying(diagnose(str(dig(params, "detail"))))
-
-
-DIALECT = Vibe

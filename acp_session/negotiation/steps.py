@@ -3,10 +3,9 @@
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from acp_session.dialects.base import Dialect
+from acp_session.dialects.products import contradict
 from acp_session.negotiation import failures
 from acp_session.negotiation.matching import match
-from acp_session.negotiation.products import differ
 from acp_session.negotiation.state import OLD_ROUTES, State
 from acp_session.negotiation.wanted import Pin, Wanted
 from acp_session.protocol.options import Option, Route
@@ -60,10 +59,10 @@ def next_step(pin: Pin, state: State, wanted: Wanted) -> Step:
     return Step(pin, option, found.id, pin.matched_by or found.by)
 
 
-def check_name(step: Step, state: State, wanted: Wanted, dialect: Dialect) -> None:
+def check_name(step: Step, state: State, wanted: Wanted) -> None:
     """Raises `NegotiationError` if the model asked for is listed under another model's name."""
     name = step.option.values[step.value]
-    if step.pin.setting == "model" and differ(step.pin.requested or "", name, dialect):
+    if step.pin.setting == "model" and contradict(step.pin.requested or "", name):
         raise failures.misnamed(step.pin, step.value, name, state, wanted)
 
 

@@ -20,7 +20,7 @@ class ReplyText:
     """Gathers chunks into messages. `earlier_ids` are the message ids of the turn before."""
 
     def __init__(self, earlier_ids: list[MessageId]) -> None:
-        self.has_other_content = False
+        self._has_other_content = False
         self._buffer = StringIO(newline="")
         self.write = self._buffer.write
         """Adds text to the message that is under way."""
@@ -32,6 +32,10 @@ class ReplyText:
     def length(self) -> int:
         return self._buffer.tell()
 
+    @property
+    def has_content(self) -> bool:
+        return self._has_other_content or any(message.strip() for message in self.messages())
+
     def add(self, chunk: AgentMessageChunk) -> None:
         if chunk.message_id != self.message_id:
             self.message_id = chunk.message_id
@@ -39,7 +43,7 @@ class ReplyText:
         if type(content := chunk.content) is TextBlock:
             self._buffer.write(content.text)
         else:
-            self.has_other_content = True
+            self._has_other_content = True
 
     def note_tool_call(self) -> None:
         """For an agent that gives no ids, this is what ends a message."""

@@ -1,7 +1,7 @@
 """What we send."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
@@ -32,6 +32,7 @@ CAPABILITIES: Json = {
     "session": {"notices": {}, "configOptions": {"boolean": {}}},
     "subagents": {},
 }
+_COMMAND = re.compile(r"\s*(/\S*)")
 _URL = re.compile(r"(\w+://)((?:[^?#]*@)?)([^/?#]*)(.*)", re.DOTALL)
 
 Prompt = str | Sequence[ContentBlock | Mapping[str, Any]]
@@ -131,9 +132,9 @@ def steer(prompt: Call) -> Call:
 
 
 def slash_command(prompt: Call) -> str | None:
-    """The text of a prompt that is a slash command."""
-    texts: Iterator[str] = (block.get("text", "").lstrip() for block in prompt.params["prompt"])
-    return next((text for text in texts if text.startswith("/")), None)
+    """The name of the slash command that a prompt may be, such as `/model`."""
+    found = (_COMMAND.match(block.get("text", "")) for block in prompt.params["prompt"])
+    return next((command[1] for command in found if command), None)
 
 
 def cancel(session_id: str) -> Call:

@@ -9,6 +9,7 @@ from acp_session.errors import AcpSessionError
 from acp_session.protocol.base import Json
 from acp_session.protocol.requests import PROMPT_METHOD
 from acp_session.testing.comparing import Comparer, name_of
+from acp_session.testing.migrating import with_a_witness
 from acp_session.testing.own_calls import OwnCalls
 from acp_session.testing.transcript import Transcript
 
@@ -25,7 +26,7 @@ class Replayer:
     def __init__(self, transcript: Transcript, ignore: Sequence[re.Pattern[str]] = ()) -> None:
         self.mismatch: ReplayError | None = None
         self._transcript = transcript
-        self._entries = deque(transcript.entries)
+        self._entries = deque(with_a_witness(transcript.entries))
         self._live_ids: dict[str, Any] = {}
         self._comparer = Comparer(ignore)
         self._own_calls = OwnCalls()

@@ -211,7 +211,7 @@ class StandIn:
 def _other_options(kind: Kind | None) -> dict[str, Sequence[str]]:
     """The modes of the kind that it stands for, and any options that give that full access."""
     dialect = dialect_at_launch(kind, ())
-    modes = dialect.modes if kind and kind.name == dialect.kind.name else Demo.modes
+    modes = (dialect if kind and kind.name == dialect.kind.name else Demo).quirks.modes
     if kind and kind.full_access_mode and kind.full_access_mode not in modes:
         modes += (kind.full_access_mode,)
     switches = (kind and kind.full_access_options) or {}

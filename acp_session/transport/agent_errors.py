@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from acp_session.dialects.base import Dialect
 from acp_session.errors import (
+    LONGEST_QUOTE,
     AgentAnswerError,
     AgentError,
     AgentExitedError,
@@ -20,8 +21,6 @@ from acp_session.protocol.base import dig
 from acp_session.protocol.requests import LOAD_METHOD, PROMPT_METHOD, RESUME_METHOD
 from acp_session.transport.link import Link
 from acp_session.values.secrets import Secrets
-
-LONGEST_QUOTE = 2000
 
 _NO_SUCH_SESSION = "session.{0,80} not found"
 _Error = TypeVar("_Error", bound=AgentError)
@@ -81,7 +80,7 @@ class AgentErrors:
         diagnosis = self._dialect.diagnose(words, code, data)
         if code == SIGN_IN_REQUIRED or (step == PROMPT_METHOD and diagnosis.reason == "sign_in"):
             return self.needs_sign_in(step, f"needs sign-in for {step}: {words}", **fields)
-        lost = "|".join(filter(None, (_NO_SUCH_SESSION, self._dialect.lost_session)))
+        lost = "|".join(filter(None, (_NO_SUCH_SESSION, self._dialect.quirks.lost_session)))
         if step in (RESUME_METHOD, LOAD_METHOD) and (
             code == RESOURCE_NOT_FOUND or re.search(lost, words, re.IGNORECASE)
         ):

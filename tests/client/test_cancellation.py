@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from acp_session import Timeouts
-from acp_session.client.owed_answers import OwedAnswers
+from acp_session.client.answers import OwedAnswers
 from acp_session.transport.rpc import JsonRpc
 from tests.support import misbehaving as agents
 from tests.support.harness import until

@@ -5,9 +5,7 @@ import pytest
 from acp_session import (
     ConfigurationError,
     NegotiationError,
-    SessionStateError,
     Subagent,
-    Timeouts,
     TurnError,
     allow_kinds,
     connect,
@@ -17,7 +15,6 @@ from acp_session import (
 from acp_session.protocol import AgentMessageChunk
 from acp_session.testing import replay
 from tests.support import misbehaving as agents
-from tests.support.harness import until
 
 pytestmark = pytest.mark.anyio
 PINS = {"model": "large", "effort": "high"}
@@ -187,33 +184,6 @@ async def test_the_pins_go_again_between_signing_in_and_the_prompt(scripted):
     assert after[:3] == [*["session/set_config_option"] * 2, "session/prompt"]
 
 
-async def test_an_unanswered_check_leaves_the_model_unknown_and_ends_the_session(scripted):
-    runtime = scripted(agents.IgnoresItsCheck).runtime(kind="gemini")
-    async with open_session(runtime, model="large", timeouts=Timeouts(request=0.5)) as session:
-        await session.prompt("ping")
-        assert session.record.last_turn.model.effective is None
-        with pytest.raises(SessionStateError, match="answer its check"):
-            await session.prompt("again")
-
-
-async def test_a_cancel_does_not_wait_out_the_check(scripted):
-    agent, timeouts = scripted(agents.IgnoresItsCheck), Timeouts(request=None, shutdown=0.1)
-    runtime = agent.runtime(kind="gemini")
-    async with (
-        open_session(runtime, model="large", timeouts=timeouts) as session,
-        session.stream("ping") as turn,
-    ):
-        await until(lambda: agent.methods.count("session/prompt") == 2)
-    assert turn.reply.text == "pong"
-
-
-async def test_a_check_that_fails_confirms_nothing(scripted):
-    runtime = scripted(agents.RefusesItsCheck).runtime(kind="gemini")
-    async with open_session(runtime, model="large") as session:
-        await session.prompt("ping")
-    assert session.record.last_turn.model.effective is None
-
-
 async def test_codex_is_handed_its_pins_just_before_a_command(scripted):
     agent = scripted(agents.HasACollaborationMode)
     async with open_session(agent.runtime(kind="codex"), **PINS) as session:
@@ -230,9 +200,10 @@ async def test_drift_in_the_last_call_before_a_prompt_fails_that_turn(scripted):
             await session.prompt("/review")
 
 
-@pytest.mark.parametrize("asked", [{}, {"model": "large", "on_drift": "record"}])
-async def test_opencode_is_set_back_after_a_command(scripted, asked):
+@pytest.mark.parametrize("on_drift", ["fail", "record"])
+async def test_opencode_is_set_back_after_a_command(scripted, on_drift):
     agent = scripted(agents.KeepsACommandsModel, efforts={"large": [], "small": []})
-    async with open_session(agent.runtime(kind="opencode"), **asked) as session:
+    runtime = agent.runtime(kind="opencode")
+    async with open_session(runtime, model="large", on_drift=on_drift) as session:
         assert (await session.prompt("/cm")).text == "small"
         assert (await session.prompt("ping")).text == "large"

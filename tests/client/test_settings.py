@@ -100,14 +100,14 @@ async def test_a_change_reported_just_after_a_slash_command_is_that_turns(script
         await scripted(agents.Drifts, when="after").run("/model small", **PINS)
 
 
-async def test_an_effort_command_that_goes_unreported_is_drift(scripted):
-    agent = scripted(agents.ReportsAfterEachTurn)
+async def test_an_effort_that_only_a_commands_reply_reports_is_drift(scripted):
+    agent = scripted(agents.ReportsAfterEachTurn, reply="Set effort level to low")
     async with agent.open(**PINS) as session:
-        with pytest.raises(TurnError, match="drifted"):
+        with pytest.raises(TurnError, match="from medium to low"):
             await session.prompt("/effort low")
-        assert session.record.effort.evidence == "unknown"
+        assert session.record.effort.effective == "low"
         await session.prompt("ping")
-    assert agent.sets == SETS * 2
+    assert (agent.sets, session.record.effort.effective) == (SETS * 2, "medium")
 
 
 @pytest.mark.parametrize("keywords", [PINS | {"on_drift": "record"}, {"effort": "medium"}])
@@ -136,11 +136,9 @@ async def test_a_reroute_is_drift_for_its_turn(scripted, by_notice):
     async with scripted(agents.Reroutes, by_notice=by_notice).open(**PINS) as session:
         with pytest.raises(TurnError, match="from large to small"):
             await session.prompt("ping")
+        assert session.record.model.effective == session.record.last_turn.model.effective == "small"
         await session.prompt("again")
-    assert changes(session) == [
-        ("model", "large", "small", "reroute"),
-        ("model", "small", "large", "reroute"),
-    ]
+    assert (changes(session), session.record.model.effective) == ([], "large")
 
 
 async def test_an_echo_of_our_own_set_is_no_drift(scripted):

@@ -11,7 +11,7 @@ from acp_session import (
     connect,
     open_session,
 )
-from acp_session.client import turn_state, updates
+from acp_session.client import driver, updates
 from acp_session.errors import AgentAnswerError, AgentTimeoutError, UnsupportedError
 from acp_session.protocol import ImageBlock, TextBlock
 from tests.support import misbehaving as agents
@@ -144,7 +144,7 @@ async def test_past_the_hard_cap_the_turn_fails_and_the_call_still_gets_its_answ
 
 
 async def test_an_endless_answer_is_refused(scripted, monkeypatch):
-    monkeypatch.setattr(turn_state, "LONGEST_REPLY", 1000)
+    monkeypatch.setattr(driver, "LONGEST_REPLY", 1000)
     with pytest.raises(TurnError, match="passed 1,000 characters"):
         await scripted(agents.Floods, count=2000).run()
 

@@ -577,21 +577,24 @@ class NeverSignsIn(WantsSignIn):
         pass
 
 
-class IgnoresItsCheck(Scripted):
-    """Offers `/about`, as Gemini CLI does, and never answers it."""
+class Testifies(Scripted):
+    """After each answer it says `word`, as a witness would, if it has one."""
 
+    word = {"requests": [{"model": "large", "effort": "high"}], "gap": None}
+
+    def end(self, reason="end_turn"):
+        said = self.line(id=self.id, result={"stopReason": reason})
+        if self.word:
+            params = {"sessionId": self.session, **self.word}
+            said += self.line(method="_acp-session/witness", params=params)
+        self.write(said)
+
+
+class CallsAToolAndWaits(Scripted):
     def turn(self):
-        if self.params["prompt"][0]["text"] != "/about":
-            commands = [{"name": "about", "description": ""}]
-            self.update("available_commands_update", availableCommands=commands)
-            super().turn()
-
-
-class RefusesItsCheck(IgnoresItsCheck):
-    def turn(self):
-        if self.params["prompt"][0]["text"] == "/about":
-            self.fail(-32603, "Internal error")
-        super().turn()
+        self.update("tool_call", toolCallId="t1", title="Run")
+        self.until("session/cancel")
+        self.end("cancelled")
 
 
 class HasACollaborationMode(Scripted):

@@ -7,7 +7,8 @@ from acp_session import AcpSessionError, allow_all, open_session
 from acp_session.protocol import ToolCall
 
 RECORDED = Path(__file__).parents[2] / "fixtures/recorded"
-RELEASED = RECORDED.with_name("released") / "0.1.0"
+RELEASES = RECORDED.with_name("released")
+RELEASED = RELEASES / "0.1.0"
 
 
 @dataclass

@@ -28,6 +28,7 @@ class Scripted:
     efforts = EFFORTS
     capabilities = {"sessionCapabilities": {"close": {}, "resume": {}}}
     version = 1
+    reply = "pong"
 
     def __init__(self, log, **given):
         self.log = log
@@ -152,7 +153,7 @@ class Scripted:
         self.turn()
 
     def turn(self):
-        self.say("pong")
+        self.say(self.reply)
         self.end()
 
     def cancel(self):

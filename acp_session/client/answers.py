@@ -1,7 +1,7 @@
 """The agent's requests that the caller's code decides. Each is answered exactly once."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from inspect import isawaitable
 from typing import Any, NamedTuple
 
@@ -9,11 +9,20 @@ import anyio
 from anyio.abc import TaskGroup
 
 from acp_session.client.concurrency import failure_of_callback
+from acp_session.client.permissions import Decision, Policy, Rule, option_for
+from acp_session.errors import ConfigurationError
+from acp_session.protocol.answers import RESOURCE_NOT_FOUND
+from acp_session.protocol.base import Json
+from acp_session.protocol.permissions import PermissionRequest, outcome
+from acp_session.protocol.questions import WITHDRAWN, Question, answer_with, misfit
 from acp_session.transport.framing import LimitExceeded
-from acp_session.transport.rpc import Request
+from acp_session.transport.rpc import INTERNAL_ERROR, REQUEST_CANCELLED, Request
+from acp_session.values.secrets import Secrets
 from acp_session.waking import Signal
 
 MOST_OPEN_REQUESTS = 1000
+
+OnQuestion = Callable[[Question], Awaitable[Json | None] | Json | None]
 
 
 class OwedAnswer(NamedTuple):
@@ -28,6 +37,66 @@ class OwedAnswer(NamedTuple):
     answer: Callable[[Any], None]
     refuse: Callable[[], None]
     withdraw: Callable[[], None]
+    never_waits: bool = False
+
+
+def permission_answer(
+    request: Request, asked: PermissionRequest, policy: Policy, on_refusal: Callable[[], None]
+) -> OwedAnswer:
+    def answer(decision: Decision) -> None:
+        option = option_for(decision, asked)
+        request.answer(outcome(option))
+        if option is None or not option.allows:
+            on_refusal()
+
+    return OwedAnswer(
+        request,
+        lambda: policy.allows(asked) if isinstance(policy, Rule) else policy(asked),
+        answer,
+        lambda: answer(False),
+        lambda: request.answer(outcome(None)),
+        isinstance(policy, Rule),
+    )
+
+
+def question_answer(request: Request, on_question: OnQuestion, secrets: Secrets) -> OwedAnswer:
+    question = Question.model_validate(request.params)
+
+    def answer(content: Json | None) -> None:
+        if content is not None and (problem := misfit(content, question)):
+            raise ConfigurationError(f"on_question's answer was not sent: {problem}.")
+        secrets.learn_json(content)
+        request.answer(answer_with(content))
+
+    def withdraw() -> None:
+        request.answer(WITHDRAWN)
+
+    return OwedAnswer(request, lambda: on_question(question), answer, withdraw, withdraw)
+
+
+def handler_answer(request: Request, handler: Callable[[Any], Any]) -> OwedAnswer:
+    async def decide() -> Any:
+        try:
+            result = handler(request.params)
+            return await result if isawaitable(result) else result
+        except OSError as error:
+            # A missing or forbidden file is an ordinary answer, which the agent can work with.
+            return error
+
+    def answer(result: Any) -> None:
+        if isinstance(result, OSError):
+            code = RESOURCE_NOT_FOUND if isinstance(result, FileNotFoundError) else INTERNAL_ERROR
+            request.refuse(code, str(result))
+        else:
+            request.answer({} if result is None else result)
+
+    return OwedAnswer(
+        request,
+        decide,
+        answer,
+        lambda: request.refuse(INTERNAL_ERROR, "The client's handler failed"),
+        lambda: request.refuse(REQUEST_CANCELLED, "Request cancelled"),
+    )
 
 
 class OwedAnswers:
@@ -53,17 +122,21 @@ class OwedAnswers:
     def any_of(self, method: str) -> bool:
         return any(owed.request.method == method for owed in self._open.values())
 
-    def add(self, owed: OwedAnswer) -> None:
-        if len(self._open) >= MOST_OPEN_REQUESTS:
+    def add(self, owed: OwedAnswer, *, stands: bool) -> None:
+        if self._closed or not stands:
+            owed.withdraw()
+        elif owed.never_waits:
+            owed.answer(owed.decide())
+        elif len(self._open) >= MOST_OPEN_REQUESTS:
             raise LimitExceeded(f"had more than {MOST_OPEN_REQUESTS:,} requests open")
-        deciding = anyio.CancelScope()
-        self._open[deciding] = owed
-        self._unstarted.append(deciding)
-        if self._has_spare:
-            self._has_spare = False
-            self._more_work.fire()
         else:
-            self._tasks.start_soon(self._work)
+            self._open[deciding := anyio.CancelScope()] = owed
+            self._unstarted.append(deciding)
+            if self._has_spare:
+                self._has_spare = False
+                self._more_work.fire()
+            else:
+                self._tasks.start_soon(self._work)
 
     def withdraw(self, request_id: Any) -> None:
         for deciding, owed in list(self._open.items()):

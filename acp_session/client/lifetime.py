@@ -1,0 +1,196 @@
+"""A session's phase, from its opening to its close.
+
+A session is OPENING until its first negotiation passes. From IDLE, one caller at a time makes it
+BUSY, for a turn or a change of settings. It is SPENT once it cannot be trusted with another prompt:
+the agent ignored a cancel, or the checked settings could not be put back. From any phase it goes to
+CLOSING, which runs in a task of its own so that no cancellation can cut it short, and then CLOSED.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from enum import Enum, auto
+
+import anyio
+
+from acp_session.client.attaching import attach
+from acp_session.client.concurrency import if_interrupted
+from acp_session.client.connection import Connection
+from acp_session.client.inbox import Inbox
+from acp_session.client.negotiator import Negotiator
+from acp_session.client.request import SessionRequest
+from acp_session.errors import AgentError, NegotiationError, SessionStateError
+from acp_session.protocol import requests
+from acp_session.store.lineage import check_still_latest
+from acp_session.store.open_conversations import OPEN_CONVERSATIONS
+from acp_session.turns.machine import Stage
+
+
+class Phase(Enum):
+    """Where a session is in its life."""
+
+    OPENING = auto()
+    IDLE = auto()
+    BUSY = auto()
+    SPENT = auto()
+    CLOSING = auto()
+    CLOSED = auto()
+
+
+# A move that is not listed changes nothing: a turn that ends late does not reopen its session.
+TRANSITIONS = {
+    Phase.OPENING: (Phase.IDLE, Phase.CLOSING),
+    Phase.IDLE: (Phase.BUSY, Phase.SPENT, Phase.CLOSING),
+    Phase.BUSY: (Phase.IDLE, Phase.SPENT, Phase.CLOSING),
+    Phase.SPENT: (Phase.CLOSING,),
+    Phase.CLOSING: (Phase.CLOSED,),
+    Phase.CLOSED: (),
+}
+
+
+class Lifetime:
+    """The side of a session that its agent or its starter holds. The caller holds the `Session`."""
+
+    def __init__(
+        self,
+        request: SessionRequest,
+        connection: Connection,
+        on_closed: Callable[["Lifetime"], object],
+    ) -> None:
+        self.request = request
+        self.connection = connection
+        self.inbox = Inbox(request, connection)
+        self.negotiator = Negotiator(request, connection, self.inbox.settings, self.inbox.keeper)
+        self.closed = anyio.Event()
+        self._phase = Phase.OPENING
+        self._on_closed = on_closed
+        self._is_claimed = False
+        # Why it takes no more calls, unless the reason is a lost agent.
+        self._refusal: str | None = None
+
+    async def open(self) -> None:
+        """Attaches and negotiates. If that fails or is cancelled, the session is closed."""
+        try:
+            await self._open()
+        except BaseException as error:
+            if not isinstance(error, Exception):
+                self.hurry()
+            await self.close()
+            raise
+
+    @contextmanager
+    def busy(self, step: str) -> Iterator[None]:
+        self.check_usable(step)
+        if self._phase is not Phase.IDLE:
+            raise SessionStateError("The session is busy with a turn, or with configure().")
+        self._move(Phase.BUSY)
+        try:
+            yield
+        finally:
+            self._move(Phase.IDLE)
+
+    def check_usable(self, step: str) -> None:
+        if self._refusal:
+            raise SessionStateError(self._refusal)
+        self.connection.rpc.check(step)
+
+    def spend(self, why: str) -> None:
+        if self._move(Phase.SPENT):
+            self.inbox.owed.close()
+            if self.connection.rpc.alive:
+                self._refusal = f"The session takes no more prompts: {why}."
+
+    def begin_closing(self) -> None:
+        if Phase.CLOSING not in TRANSITIONS[self._phase]:
+            return
+        connection, inbox = self.connection, self.inbox
+        if connection.rpc.alive:
+            self._refusal = "The session is closed."
+        inbox.begin_closing()
+        if inbox.turn or inbox.callback or inbox.keeper.saves or connection.can_close_sessions:
+            connection.tasks.start_soon(self._close)
+            # This comes last, so that if Ctrl-C cuts us short, the agent's shutdown begins again.
+            self._move(Phase.CLOSING)
+        else:
+            inbox.keeper.note_close()
+            self.release()
+
+    async def close(self) -> None:
+        self.begin_closing()
+        if not self.closed.is_set():
+            with if_interrupted(self.hurry):
+                await self.closed.wait()
+
+    def hurry(self) -> None:
+        """Keeps the closing from waiting for the store, since its caller was cancelled."""
+        if saves := self.inbox.keeper.saves:
+            saves.hurry()
+
+    def release(self) -> None:
+        """Ends the closing, or stands in for it if the agent's tasks have crashed."""
+        if self._phase is not Phase.CLOSED:
+            self._move(Phase.CLOSING)
+            self._leave_the_agent()
+            self._move(Phase.CLOSED)
+            if self._is_claimed:
+                OPEN_CONVERSATIONS.release(self.request.conversation)
+            self.inbox.secrets.retire()
+            self._on_closed(self)
+            self.request.log.info("session_closed", session=self.inbox.keeper.session_id)
+        self.closed.set()
+
+    def _move(self, phase: Phase) -> bool:
+        if is_allowed := phase in TRANSITIONS[self._phase]:
+            self._phase = phase
+        return is_allowed
+
+    async def _open(self) -> None:
+        request, inbox, keeper = self.request, self.inbox, self.inbox.keeper
+        OPEN_CONVERSATIONS.claim(request.conversation, on_the_host=bool(self.connection.pid))
+        self._is_claimed = True
+        if earlier := request.resume:
+            store = request.keywords.get("store")
+            await check_still_latest(earlier, store, request.timeouts.request)
+        if inbox.callback:
+            self.connection.tasks.start_soon(inbox.callback.run)
+        try:
+            await attach(request, self.connection, inbox)
+            await self.negotiator.start()
+            self.negotiator.require_a_witness()
+        except (NegotiationError, AgentError) as error:
+            keeper.note_failed_start(error)
+            with keeper.explaining(request.wanted):
+                raise
+        await keeper.save_now()
+        self._move(Phase.IDLE)
+        current = {name: inbox.settings.state.current(name) for name in ("model", "effort", "mode")}
+        request.log.info("session_opened", session=keeper.session_id, **current)
+
+    async def _close(self) -> None:
+        connection, inbox, shutdown = self.connection, self.inbox, self.request.timeouts.shutdown
+        try:
+            with anyio.move_on_after(shutdown):
+                if inbox.turn:
+                    await inbox.turn.wait_while(Stage.CANCELLING)
+                session_id = inbox.keeper.session_id
+                if connection.receiver_of(session_id) is inbox and connection.can_close_sessions:
+                    call = requests.close_session(session_id)
+                    with suppress(AgentError):
+                        await connection.rpc.call(call, lambda _: None, None, "shutdown")
+            self._leave_the_agent()
+            if inbox.callback:
+                with anyio.move_on_after(shutdown):
+                    await inbox.callback.caught_up()
+                if missed := inbox.callback.stop():
+                    what = f"on_update never got the last {missed:,} updates"
+                    inbox.fail(SessionStateError(f"{what}: Timeouts.shutdown ran out."))
+            inbox.keeper.note_close()
+            if inbox.keeper.saves and (failure := await inbox.keeper.saves.wait()):
+                inbox.fail(failure)
+        finally:
+            self.release()
+
+    def _leave_the_agent(self) -> None:
+        while turn := self.inbox.turn:
+            turn.cancel()
+            turn.stop_waiting()
+        self.connection.detach(self.inbox)
