@@ -10,12 +10,13 @@ import anyio
 import pytest
 
 from acp_session.cli.config_file import ConfigFile
-from acp_session.client import session_state, turn_state
+from acp_session.client import lifetime
+from acp_session.turns import machine
 from tests.support.harness import ROOT
-from tests.support.scenarios import RELEASED
+from tests.support.scenarios import RELEASES
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RELEASED_EXAMPLES = sorted(RELEASED.glob("docs/*.md"))
+RELEASED_EXAMPLES = sorted(RELEASES.glob("*/docs/*.md"))
 
 
 def blocks(page, language):
@@ -65,11 +66,11 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_state_diagrams_are_the_transition_tables():
-    session, turn = (
+    turn, session = (
         [line.strip() for line in block.splitlines()[1:]]
         for block in blocks(ROOT / "docs/architecture.md", "mermaid")
     )
-    phases, stages = session_state.TRANSITIONS.items(), turn_state.TRANSITIONS.items()
+    phases, stages = lifetime.TRANSITIONS.items(), machine.TRANSITIONS.items()
     assert session == [f"{phase.name} --> {to.name}" for phase, moves in phases for to in moves]
     assert turn == [
         f"{stage.name} --> {to.name}: {event}"
@@ -80,6 +81,6 @@ def test_the_state_diagrams_are_the_transition_tables():
 
 def test_the_architecture_page_lists_each_file_of_the_client():
     page = (ROOT / "docs/architecture.md").read_text()
-    table = page[page.index("| File | Job |") : page.index("```mermaid")]
+    table = page[page.index("| File | Job |") : page.index("A session's phases")]
     listed = re.findall(r"`(\w+\.py)`", table)
     assert sorted(listed) == sorted(path.name for path in ROOT.glob("acp_session/client/[a-z]*.py"))

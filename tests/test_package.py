@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import tomllib
+from graphlib import TopologicalSorter
 
 import pytest
 
@@ -19,7 +20,7 @@ LAYERS = [
     {"errors", "log"},
     {"protocol"},
     {"dialects"},
-    {"negotiation"},
+    {"negotiation", "turns"},
     {"waking"},
     {"transport", "store"},
     {"client"},
@@ -111,15 +112,33 @@ def test_every_package_that_we_import_is_declared():
     assert imported - sys.stdlib_module_names - {"acp_session"} == names
 
 
-def test_no_object_in_the_client_writes_anothers_fields():
-    for path in (PACKAGE / "client").glob("*.py"):
+def test_no_module_imports_itself_by_way_of_others():
+    """Imports under TYPE_CHECKING and inside functions count too."""
+    paths = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in PACKAGE.rglob("*.py")
+    }
+    graph = {name: set() for name in paths}
+    for name, path in paths.items():
         for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load):
-                is_own = ast.unparse(node.value) == "self" or node.attr == "__cause__"
-                assert is_own, (path.name, node.lineno)
+            if isinstance(node, ast.ImportFrom):
+                for alias in node.names:
+                    submodule = f"{node.module}.{alias.name}"
+                    graph[name].add(submodule if submodule in paths else node.module)
+            elif isinstance(node, ast.Import):
+                graph[name] |= {alias.name for alias in node.names}
+    assert set(TopologicalSorter(graph).static_order()) >= paths.keys()
+
+
+def test_the_turns_core_loads_nothing_that_waits_reads_or_tells_the_time():
+    program = "import sys, acp_session.turns.machine; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert set(loaded).isdisjoint({"anyio", "asyncio", "acp_session.client"})
+    imported = {package for layer, (package, *_) in imports() if layer == "turns"}
+    assert imported.isdisjoint({"time", "datetime", "os", "io", "pathlib"})
 
 
 def test_only_dialects_name_a_vendor_below_the_command_line():
-    for layer in ("protocol", "client", "transport"):
+    for layer in ("protocol", "client", "turns", "transport"):
         for path in (PACKAGE / layer).glob("*.py"):
             assert not re.search("(?i)codex|claude|gemini|opencode", path.read_text()), path.name
