@@ -162,6 +162,20 @@ class CommandNotFoundError(AgentError):
     _advice = "Check the command, and the PATH that the agent is given."
 
 
+class LauncherError(AgentError):
+    """The launcher failed before it had started the agent, or found no `sh` to start it with."""
+
+    _kind = "launcher_failed"
+    _advice = "Run the launcher by hand with `sh` after it, which must give a shell on stdin."
+
+
+class FolderNotFoundError(AgentError):
+    """The session's `cwd` is not there, where the agent runs."""
+
+    _kind = "folder_not_found"
+    _advice = "Give cwd as the agent sees it, and mount or create that folder."
+
+
 class OutOfResourcesError(AgentError):
     """This host has no file descriptor, process or memory to spare for another agent."""
 

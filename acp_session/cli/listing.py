@@ -85,5 +85,7 @@ async def _offers(given: Given) -> Offers:
             if runtime.name is None or not seen.models:
                 return seen
         if runtime.name is None:
-            raise ConfigurationError("Nothing is learned from a --command. Add --refresh.")
+            raise ConfigurationError(
+                "Nothing is learned from a --command or --launcher. Add --refresh."
+            )
         return await store.offers(runtime.name)

@@ -78,6 +78,9 @@ agent_options = _together(
     click.option(
         "--command", metavar="ARGV", help="Replace RUNTIME's command, or stand for RUNTIME."
     ),
+    click.option(
+        "--launcher", metavar="ARGV", help='Run the agent behind this, as in "ssh build-host".'
+    ),
     click.option("--auth", metavar="METHOD", help="Sign in this way if the agent asks."),
     click.option("--cwd", metavar="DIR", type=click.Path(), help="The session's directory."),
     click.option(

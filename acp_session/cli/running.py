@@ -115,10 +115,11 @@ async def _session(
 
 
 def _runtime_of(record: SessionRecord, given: Given) -> str | None:
-    if record.configuration is None and given["command"] is None:
+    if record.configuration is None and given["command"] is given["launcher"] is None:
         # The kind's own command could run outside the container that the session was kept in.
         raise ConfigurationError(
-            f"Session {record.id} ran on a command that is not stored. Give --command, or RUNTIME."
+            f"Session {record.id} ran on a command or launcher that is not stored. "
+            "Give --command, --launcher or RUNTIME."
         )
     return record.configuration or record.kind
 

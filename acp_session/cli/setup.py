@@ -46,14 +46,17 @@ def runtime(name: str | None, given: Given, file: ConfigFile) -> RuntimeConfig:
     config = RuntimeConfig() if name is None else _named(name, file)
     if given.get("auth"):
         config = config.replace(auth=given["auth"])
-    if given.get("command") is None:
-        return config
-    try:
-        command = shlex.split(given["command"])
-    except ValueError as error:
-        raise ConfigurationError(f"--command cannot be read: {error}.") from None
-    # Without a name it teaches no configuration: another command may offer other models.
-    return config.replace(command=command, name=None)
+    for option in ("command", "launcher"):
+        if given.get(option) is not None:
+            try:
+                argv = shlex.split(given[option])
+            except ValueError as error:
+                raise ConfigurationError(f"--{option} cannot be read: {error}.") from None
+            if not argv:
+                raise ConfigurationError(f"--{option} is empty.")
+            # Without a name it teaches no configuration, since it may offer other models.
+            config = config.replace(**{option: argv}, name=None)
+    return config
 
 
 def role(given: Given, file: ConfigFile) -> Role | None:

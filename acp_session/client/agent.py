@@ -42,8 +42,9 @@ class Agent:
         self._stopping = anyio.Event()
         self._stopped = anyio.Event()
         self._died = False
-        plan = _plan(config, asked.directory(given.get("cwd")), log)
-        self._link, _, self._recorder = launched = launch(plan, given.get("transcript"))
+        plan = _plan(config, asked.directory(given.get("cwd")), log, self._timeouts.shutdown)
+        launched = launch(plan, given.get("transcript"))
+        self._link, self._recorder = launched.link, launched.recorder
         self._connection = Connection(plan, launched, given.get("on_step"))
 
     def __repr__(self) -> str:
@@ -52,7 +53,7 @@ class Agent:
     @property
     def pid(self) -> int | None:
         """The agent's process, and its process group. `None` for an agent in this process."""
-        return self._connection.pid
+        return self._connection.link.pid
 
     @asynccontextmanager
     async def open_session(self, **keywords: Unpack[SessionKeywords]) -> AsyncIterator[Session]:
@@ -179,13 +180,13 @@ async def agent_for(
         yield agent._add_session(request), agent._stop
 
 
-def _plan(config: RuntimeConfig, cwd: str, log: Log) -> Plan:
+def _plan(config: RuntimeConfig, cwd: str, log: Log, shutdown: float | None) -> Plan:
     kind = kind_of(config)
     command = () if config.in_process else command_of(config)
     dialect = dialect_at_launch(kind, command)
     environment = dialect.kind.env | agent_environment(config, kind)
     home = dialect.quirks.private_home
-    return Plan(config, kind, name_of(config), command, cwd, environment, log, home)
+    return Plan(config, kind, name_of(config), command, cwd, environment, log, home, shutdown)
 
 
 def _is_within(part: object, whole: object) -> bool:

@@ -8,7 +8,12 @@ import anyio
 from acp_session.client.connection import Connection
 from acp_session.client.inbox import Inbox
 from acp_session.client.request import SessionRequest, with_the_callers
-from acp_session.errors import AgentError, SessionNotFoundError, SessionStateError
+from acp_session.errors import (
+    AgentError,
+    FolderNotFoundError,
+    SessionNotFoundError,
+    SessionStateError,
+)
 from acp_session.protocol import requests
 from acp_session.protocol.answers import read_session_id
 from acp_session.protocol.base import dig, session_id_in, text_or_none
@@ -17,6 +22,10 @@ from acp_session.values.record import SessionRecord
 
 
 async def attach(request: SessionRequest, connection: Connection, inbox: Inbox) -> None:
+    with anyio.move_on_after(request.timeouts.startup):
+        if await connection.link.lacks_folder(request.cwd):
+            what = f"cannot open a session: there is no folder {request.cwd} where it runs."
+            raise connection.errors.error(FolderNotFoundError, "session/new", what)
     for server in request.servers:
         inbox.secrets.learn_server(server)
     meta = connection.dialect.opening_meta(request.situation())

@@ -54,9 +54,8 @@ class Connection:
     """ACP over JSON-RPC. An agent's sessions share it, and run their own tasks in `tasks`."""
 
     def __init__(self, plan: Plan, launched: Launched, on_step: OnStep | None) -> None:
-        link, self.errors, recorder = launched
-        self.pid = link.pid
-        self.rpc = JsonRpc(link, self, self.errors, recorder, plan.log)
+        self.link, self.errors, recorder = launched
+        self.rpc = JsonRpc(self.link, self, self.errors, recorder, plan.log)
         self.tasks = anyio.create_task_group()
         self.greeting = Greeting()
         self.dialect = dialect_for(plan.kind, None)

@@ -145,7 +145,7 @@ class Lifetime:
 
     async def _open(self) -> None:
         request, inbox, keeper = self.request, self.inbox, self.inbox.keeper
-        OPEN_CONVERSATIONS.claim(request.conversation, on_the_host=bool(self.connection.pid))
+        OPEN_CONVERSATIONS.claim(request.conversation, on_the_host=bool(self.connection.link.pid))
         self._is_claimed = True
         if earlier := request.resume:
             store = request.keywords.get("store")

@@ -72,7 +72,7 @@ class Session:
     @property
     def pid(self) -> int | None:
         """The agent's process, and its process group. `None` for an agent in this process."""
-        return self._connection.pid
+        return self._connection.link.pid
 
     @property
     def record(self) -> SessionRecord:

@@ -12,6 +12,8 @@ from acp_session.errors import (
     AgentError,
     AgentExitedError,
     AgentTimeoutError,
+    CommandNotFoundError,
+    LauncherError,
     ProtocolError,
     SessionNotFoundError,
     SignInRequiredError,
@@ -29,7 +31,10 @@ _Error = TypeVar("_Error", bound=AgentError)
 class AgentErrors:
     """Builds one agent's errors, each with its exit status and the end of its stderr."""
 
-    def __init__(self, agent: str, link: Link, secrets: Secrets) -> None:
+    def __init__(
+        self, agent: str, link: Link, secrets: Secrets, not_found: tuple[str, str | None]
+    ) -> None:
+        self._not_found = not_found
         self.agent = agent
         self.secrets = secrets
         self._link = link
@@ -51,18 +56,29 @@ class AgentErrors:
             **fields,
         )
 
-    def exited(self, step: str) -> AgentExitedError:
-        status = self._link.exit_status
+    def exited(self, step: str) -> AgentError:
+        status, trouble = self._link.exit_status, self._link.trouble
+        if trouble == "no command":
+            what, advice = self._not_found
+            return self.error(CommandNotFoundError, "spawn", what, advice=advice)
+        if trouble == "no shell":
+            what = "cannot start: there is no sh behind its launcher."
+            advice = "Add a shell there, such as BusyBox, or make the launcher part of the command."
+            return self.error(LauncherError, "spawn", what, advice=advice)
         if status is None:
             how = "closed its output"
         elif -status in tuple(signal.Signals):
             how = f"was killed by {signal.Signals(-status).name}"
         else:
             how = f"exited with status {status}"
+        if trouble:
+            return self.error(LauncherError, "spawn", f"cannot start: its launcher {how}.")
         return self.error(AgentExitedError, step, f"{how} during {step}.")
 
     def timed_out(self, step: str, what: str, limit: str) -> AgentTimeoutError:
         advice = f"If it needs longer, raise Timeouts.{limit} (--timeout {limit}=SECONDS)."
+        if self._link.trouble:
+            what = "its launcher hangs, or does not pass stdin on (docker and kubectl need -i)"
         return self.error(AgentTimeoutError, step, f"timed out: {what}.", advice=advice)
 
     def broken(self, step: str, what: str) -> ProtocolError:

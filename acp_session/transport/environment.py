@@ -6,8 +6,10 @@ from collections.abc import Iterable, Mapping
 from fnmatch import translate
 from functools import lru_cache
 
+from acp_session.errors import ConfigurationError
 from acp_session.values.kinds import Kind
 from acp_session.values.runtime import RuntimeConfig
+from acp_session.values.secrets import SECRET_NAME
 
 BASIC_VARIABLES = (
     *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "XDG_*_HOME", "XDG_RUNTIME_DIR"),
@@ -26,26 +28,53 @@ BASIC_VARIABLES = (
     *("GIT_SSH", "GIT_SSH_COMMAND", "GIT_SSH_VARIANT"),
     *("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_CERT_PATH", "DOCKER_TLS_VERIFY"),
 )
-
+LAUNCHERS_OWN = (
+    *("DOCKER_*", "PODMAN_*", "CONTAINER_*", "CONTAINERS_*", "REGISTRY_AUTH_FILE"),
+    *("DBUS_SESSION_BUS_ADDRESS", "KUBECONFIG", "KUBERNETES_SERVICE_*"),
+    *("SSH_AUTH_SOCK", "KRB5CCNAME"),
+)
 
 _OFF = ("", "0", "false", "no", "off")
+_SHELL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+def launcher_environment(for_the_agent: Mapping[str, str]) -> dict[str, str]:
+    """What a launcher needs to do its job. A key that it shares with the agent is not that."""
+    own = matching(os.environ, LAUNCHERS_OWN)
+    return matching(os.environ, BASIC_VARIABLES) | {
+        name: value
+        for name, value in own.items()
+        if not (name in for_the_agent and SECRET_NAME.search(name))
+    }
 
 
 def agent_environment(config: RuntimeConfig, kind: Kind | None) -> dict[str, str]:
     host = dict(os.environ)
-    passed = _matching(
-        host, [*BASIC_VARIABLES, *(kind.variables if kind else ()), *config.pass_env]
-    )
+    if config.launcher:
+        host = _for_the_far_side(host, config)
+    passed = matching(host, [*BASIC_VARIABLES, *(kind.variables if kind else ()), *config.pass_env])
     if kind is None:
         return passed | config.env
     for switch, companions in kind.variables_with.items():
         # A configuration that sets the switch itself also says whose credentials go with it.
         if switch not in config.env and passed.get(switch, "").lower() not in _OFF:
-            passed |= _matching(host, companions)
+            passed |= matching(host, companions)
     return passed | kind.env | config.env
 
 
-def _matching(variables: Mapping[str, str], globs: Iterable[str]) -> dict[str, str]:
+def _for_the_far_side(host: dict[str, str], config: RuntimeConfig) -> dict[str, str]:
+    """The basics describe this host, so they cross only if `pass_env` names them."""
+    for name in config.env:
+        if not _SHELL_NAME.fullmatch(name):
+            raise ConfigurationError(
+                f"The variable {name!r} cannot cross a launcher, since sh cannot set that name."
+            )
+    named = matching(host, [glob for glob in config.pass_env if glob != "*"] or ["="])
+    staying = matching(host, BASIC_VARIABLES).keys() - named.keys()
+    return {n: value for n, value in host.items() if n not in staying and _SHELL_NAME.fullmatch(n)}
+
+
+def matching(variables: Mapping[str, str], globs: Iterable[str]) -> dict[str, str]:
     allowed = _pattern(tuple(globs))
     return {
         name: value

@@ -63,10 +63,8 @@ class ProcessGroup:
             os.close(descriptor)
         self._leader.poll()
 
-    async def stop(self, *, eof_grace: float, timeout: float | None) -> None:
+    async def stop(self, timeout: float | None) -> None:
         """Waits for all of them before SIGKILL, since agents stop their tools on SIGTERM."""
-        with anyio.move_on_after(eof_grace):
-            await _until(lambda: self._leader.poll() is not None)
         for number, patience in ((signal.SIGTERM, timeout), (signal.SIGKILL, _DEATH_AFTER_SIGKILL)):
             with anyio.move_on_after(patience):
                 await self._end_with(number)

@@ -8,6 +8,8 @@ from acp_session.dialects.base import PrivateHome
 from acp_session.errors import CommandNotFoundError, ConfigurationError, OutOfResourcesError
 from acp_session.log import Log
 from acp_session.transport.agent_errors import AgentErrors
+from acp_session.transport.environment import launcher_environment
+from acp_session.transport.launcher import FarProcess, FarSide
 from acp_session.transport.link import Link
 from acp_session.transport.memory import MemoryLink
 from acp_session.transport.process import Process, find_command, require_posix
@@ -43,10 +45,11 @@ class Plan(NamedTuple):
     environment: dict[str, str]
     log: Log
     private_home: PrivateHome | None
+    shutdown: float | None
 
 
 def launch(plan: Plan, transcript: Location | None) -> Launched:
-    config, kind, name, _, _, environment, log, _ = plan
+    config, kind, name, _, _, environment, log, *_ = plan
     if config.new_transcript:
         if transcript is not None:
             raise ConfigurationError(
@@ -61,28 +64,37 @@ def launch(plan: Plan, transcript: Location | None) -> Launched:
             )
     secrets = Secrets()
     secrets.learn_variables(environment)
-    secrets.learn_arguments(config.command or ())
+    secrets.learn_arguments([*(config.launcher or ()), *(config.command or ())])
+    launchers = launcher_environment(environment) if config.launcher else {}
+    secrets.learn_variables(launchers)
     recorder = (
         None if transcript is None else Recorder(transcript, kind.name if kind else None, secrets)
     )
     try:
         respond = config.in_process
-        link: Link = MemoryLink(respond) if respond else _spawn(plan)
+        link: Link = MemoryLink(respond) if respond else _spawn(plan, launchers)
     except BaseException:
         if recorder:
             recorder.discard()
         raise
     log.info("agent_started", pid=link.pid)
-    return Launched(link, AgentErrors(name, link, secrets), recorder)
+    return Launched(
+        link,
+        AgentErrors(name, link, secrets, _not_found(plan, "not found behind the launcher")),
+        recorder,
+    )
 
 
-def _spawn(plan: Plan) -> Process:
+def _spawn(plan: Plan, launchers: dict[str, str]) -> Process:
     require_posix()
-    _, kind, name, (program, *arguments), cwd, environment, _, private_home = plan
-    why = "not found"
+    launcher, name, why = plan.config.launcher, plan.name, "not found"
+    program, *arguments = launcher or plan.command
     try:
-        if path := find_command(program, environment):
-            return Process([path, *arguments], environment, cwd, private_home)
+        if path := find_command(program, launchers if launcher else plan.environment):
+            if not launcher:
+                return Process([path, *arguments], plan.environment, plan.cwd, plan.private_home)
+            far_side = FarSide(plan.command, plan.environment, plan.cwd, plan.shutdown)
+            return FarProcess([path, *arguments], launchers, far_side)
     except OSError as error:
         why = error.strerror or str(error)
         if error.errno in _EXHAUSTED:
@@ -92,10 +104,18 @@ def _spawn(plan: Plan) -> Process:
         raise ConfigurationError(
             f"The command or environment of {name} is wrong: {error}."
         ) from None
+    if launcher:
+        what = f'{name} cannot start: its launcher "{program.split(" ")[0]}": {why}.'
+        raise CommandNotFoundError(
+            what, agent=name, step="spawn", advice="Install it, or fix PATH."
+        )
+    what, advice = _not_found(plan, why)
+    raise CommandNotFoundError(f"{name} {what}", agent=name, step="spawn", advice=advice)
+
+
+def _not_found(plan: Plan, why: str) -> tuple[str, str | None]:
+    """What to say of a command that cannot be run, and the advice."""
+    kind, program = plan.kind, next(iter(plan.command), "")
     is_the_kinds = kind and kind.install and kind.command[:1] == (program,)
-    raise CommandNotFoundError(
-        f'{name} cannot start: command "{program.split(" ")[0]}": {why}.',
-        agent=name,
-        step="spawn",
-        advice=f"Install it with: {kind.install}" if kind and is_the_kinds else None,
-    )
+    advice = f"Install it with: {kind.install}" if kind and is_the_kinds else None
+    return f'cannot start: command "{program.split(" ")[0]}": {why}.', advice

@@ -1,12 +1,14 @@
 """The seam between JSON-RPC and an agent: a process, or a Python object that plays one."""
 
-from typing import Protocol
+from typing import Literal, Protocol
 
 from acp_session.waking import OnReadable
 
 # Few enough updates that they are read and freed before the garbage collector's next pass. With
 # 64 KiB they outlive it, and the full collections that follow take a quarter of streaming's time.
 BATCH_SIZE = 16 * 2**10
+
+Trouble = Literal["launcher", "no shell", "no command"]
 
 
 class Link(Protocol):
@@ -21,6 +23,13 @@ class Link(Protocol):
     @property
     def unsent(self) -> int:
         """The bytes that the agent has yet to take."""
+
+    @property
+    def trouble(self) -> Trouble | None:
+        """What has kept a launcher from starting the agent, so far."""
+
+    async def lacks_folder(self, path: str) -> bool:
+        """Whether it is certain that there is no such folder where the agent runs."""
 
     def send(self, frame: bytes, /) -> None:
         """Never waits, so a cancellation cannot cut a frame in half."""

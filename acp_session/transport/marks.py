@@ -17,6 +17,8 @@ from pathlib import Path
 
 SERIAL_BITS = 32
 VARIABLE = "ACP_SESSION_MARK"
+# A launcher's script adds this bit, to tell the agent's processes from its own. We ignore it.
+FAR_SIDE = 1
 
 _RLIMIT_LOCKS = 10
 _GRACE_AFTER_THE_HOST = 5
@@ -109,9 +111,10 @@ def _descends_from(leader: int, number: int, pid: int) -> bool:
 
 def _mark_of(pid: int) -> int:
     try:
-        return prlimit(pid, _RLIMIT_LOCKS)[0]
+        number = prlimit(pid, _RLIMIT_LOCKS)[0]
     except OSError:
         return RLIM_INFINITY
+    return number if number == RLIM_INFINITY else number & ~FAR_SIDE
 
 
 def _stop_all_of(host: int) -> None:

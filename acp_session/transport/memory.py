@@ -16,7 +16,7 @@ def frame(message: Json) -> bytes:
 class MemoryLink:
     """Bytes still cross, so that the same code reads them. An `AssertionError` is the exit."""
 
-    pid = None
+    pid = trouble = None
     unsent = 0
 
     def __init__(self, respond: Respond) -> None:
@@ -26,6 +26,9 @@ class MemoryLink:
         self._complaint = ""
         self._arrived = Signal()
         self._exited = anyio.Event()
+
+    async def lacks_folder(self, path: str) -> bool:
+        return False
 
     def send(self, sent: bytes) -> None:
         if self.exit_status is not None:

@@ -18,7 +18,7 @@ import anyio
 from acp_session.dialects.base import PrivateHome
 from acp_session.errors import ConfigurationError
 from acp_session.transport.group import ProcessGroup
-from acp_session.transport.link import BATCH_SIZE
+from acp_session.transport.link import BATCH_SIZE, Trouble
 from acp_session.transport.marks import VARIABLE
 from acp_session.transport.private_home import LinkedHome
 from acp_session.transport.watchdog import WATCHDOG
@@ -40,7 +40,7 @@ def find_command(name: str, environment: Mapping[str, str]) -> str | None:
 
 
 def _spawn(
-    argv: Sequence[str], environment: Mapping[str, str], cwd: str
+    argv: Sequence[str], environment: Mapping[str, str], cwd: str | None
 ) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         argv,
@@ -50,7 +50,7 @@ def _spawn(
         stderr=subprocess.PIPE,
         env=environment,
         # The directory may exist only on the far side of docker or ssh.
-        cwd=cwd if os.access(cwd, os.X_OK) and Path(cwd).is_dir() else None,
+        cwd=cwd if cwd and os.access(cwd, os.X_OK) and Path(cwd).is_dir() else None,
         start_new_session=True,
     )
 
@@ -62,7 +62,7 @@ class Process:
         self,
         argv: Sequence[str],
         environment: Mapping[str, str],
-        cwd: str,
+        cwd: str | None,
         private_home: PrivateHome | None,
     ) -> None:
         with ExitStack() as lent:
@@ -72,6 +72,7 @@ class Process:
             lent.callback(WATCHDOG.forget, mark := WATCHDOG.new_mark())
             self._popen = popen = _spawn(argv, {**environment, VARIABLE: str(mark)}, cwd)
             self._group = ProcessGroup(popen, mark)
+            self.mark = mark
             self._lent = lent.pop_all()
         self._pipes = cast("list[FileIO]", [popen.stdin, popen.stdout, popen.stderr])
         self._stdin, self._stdout, self._stderr = self._pipes
@@ -93,6 +94,13 @@ class Process:
     @property
     def unsent(self) -> int:
         return len(self._unsent)
+
+    @property
+    def trouble(self) -> Trouble | None:
+        return None
+
+    async def lacks_folder(self, path: str) -> bool:
+        return False
 
     def send(self, frame: bytes) -> None:
         written = 0 if self._unsent else self._write(frame)
@@ -119,9 +127,18 @@ class Process:
             self._read_stderr()
         return self._stderr_tail.decode(errors="replace"), len(self._stderr_tail) == _STDERR_KEPT
 
-    async def stop(self, *, eof_grace: float, timeout: float | None) -> None:
+    def end_input(self) -> None:
         self._writing.cancel()
-        await self._group.stop(eof_grace=eof_grace, timeout=timeout)
+
+    async def exit_within(self, seconds: float | None) -> None:
+        if seconds != 0 and self.exit_status is None:
+            with anyio.move_on_after(seconds):
+                await self._group.leader_exit()
+
+    async def stop(self, *, eof_grace: float, timeout: float | None) -> None:
+        self.end_input()
+        await self.exit_within(eof_grace)
+        await self._group.stop(timeout)
 
     def release(self) -> None:
         self._group.kill()
@@ -153,5 +170,8 @@ class Process:
         """Whether more may come."""
         data = self._stderr.read(_STDERR_READ)
         if data:
-            self._stderr_tail = (self._stderr_tail + data)[-_STDERR_KEPT:]
+            self._keep_stderr(data)
         return data != b""
+
+    def _keep_stderr(self, data: bytes) -> None:
+        self._stderr_tail = (self._stderr_tail + data)[-_STDERR_KEPT:]

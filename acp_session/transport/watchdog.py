@@ -48,7 +48,7 @@ class _Watchdog:
         self._shell = None
         self._mutex = threading.Lock()
         self._host = 1 << _HOST_BITS | int.from_bytes(os.urandom(4)) >> 32 - _HOST_BITS
-        self._serials = count()
+        self._serials = count(step=marks.FAR_SIDE + 1)
         self._marks: set[int] = set()
 
     def _start_shell(self) -> subprocess.Popen[bytes]:

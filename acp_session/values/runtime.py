@@ -18,9 +18,10 @@ Respond = Callable[[dict[str, Any]], Iterable[dict[str, Any]]]
 class RuntimeConfig(Value):
     """One way to run an agent. Offers are learned under its `name`; without one, none are.
 
-    `command` replaces the kind's. `env` sets variables, and `pass_env` (globs) lets the host's
-    through. `auth` is the sign-in method to use if the agent asks. `any_provider` is for a
-    gateway that serves other providers' models.
+    `launcher` is an argv that runs what is appended to it where the agent belongs, such as
+    `ssh host`. `command` replaces the kind's. `env` sets variables, and `pass_env` (globs) lets
+    the host's through. `auth` is the sign-in method to use if the agent asks. `any_provider` is for
+    a gateway that serves other providers' models.
 
     `acp_session.testing` sets the last two. `new_transcript` names a file to record a process in.
     With `in_process` no command runs: it is given each message, and returns the agent's.
@@ -29,6 +30,7 @@ class RuntimeConfig(Value):
     name: str | None = None
     kind: Annotated[Text | Annotated[Kind, AS_TABLE], TEXT_OR_TABLE] | None = None
     command: Sequence[str] | None = Field(default=None, repr=False)
+    launcher: Sequence[str] | None = Field(default=None, repr=False)
     env: dict[str, str] = Field(default={}, repr=False)
     pass_env: Sequence[str] = ()
     auth: str | None = None
@@ -50,14 +52,21 @@ class RuntimeConfig(Value):
     def _one_spelling(cls, kind: str | Kind | None) -> str | Kind | None:
         return canonical(kind) if isinstance(kind, str) else kind
 
-    @field_validator("command", "pass_env", mode="before")
+    @field_validator("command", "launcher", "pass_env", mode="before")
     @classmethod
     def _not_one_string(cls, given: object) -> object:
         if isinstance(given, str):
             raise ValueError('give a list, such as ["first", "second"], and not one string')
         return given
 
-    @field_validator("command", "pass_env")
+    @field_validator("launcher")
+    @classmethod
+    def _not_empty(cls, launcher: Sequence[str] | None) -> Sequence[str] | None:
+        if launcher is not None and not launcher:
+            raise ValueError("an empty launcher would run the agent on this host; leave it out")
+        return launcher
+
+    @field_validator("command", "launcher", "pass_env")
     @classmethod
     def _frozen(cls, items: Sequence[str] | None) -> Sequence[str] | None:
         return None if items is None else tuple(items)

@@ -19,7 +19,7 @@ _SHORTEST_UNNAMED = 8
 _LONGEST_WORD = 16
 # A closed session may still print for a while, so the last few keep their secrets masked.
 _RETIRED_KEPT = 16
-_SECRET_NAME = re.compile(
+SECRET_NAME = re.compile(
     r"(key|token|secret|password|passwd|passphrase|credential|authorization|cookie)s?($|[_-])"
     r"|(^|[_-])(auth|pass|pat|headers|jwt|sig|signature)$|[_-]pwd?$",
     re.IGNORECASE,
@@ -150,7 +150,7 @@ class Secrets:
     def _learn(self, name: str, value: str) -> None:
         found = [token or password for _, token, _, password in _URL_PASSWORD.findall(value)]
         found += [unquote(password) for password in found]
-        is_named = bool(_SECRET_NAME.search(name))
+        is_named = bool(SECRET_NAME.search(name))
         found += [
             c
             for c in _CREDENTIAL.findall(value)
@@ -159,11 +159,11 @@ class Secrets:
         assigned = (
             (left[1], right[1])
             for left in _ASSIGNMENT.finditer(value)
-            if _SECRET_NAME.search(left[1][-_LONGEST_WORD * 2 :])
+            if SECRET_NAME.search(left[1][-_LONGEST_WORD * 2 :])
             and (right := _VALUE.match(value, left.end()))
         )
         for key, text in [(name, value.strip()), *assigned]:
-            if _SECRET_NAME.search(key) and not _COUNT_OR_SWITCH.fullmatch(f"{key}={text}"):
+            if SECRET_NAME.search(key) and not _COUNT_OR_SWITCH.fullmatch(f"{key}={text}"):
                 found.append(text)
         self._add(found, _SHORTEST_NAMED)
 
