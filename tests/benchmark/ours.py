@@ -35,8 +35,8 @@ async def read(session, prompt, field, slowly=False):
     return count
 
 
-async def stream(kind, count, size, field, transcript=None):
-    async with open_session(flood(), transcript=transcript) as session:
+async def stream(kind, count, size, field, transcript=None, launcher=None):
+    async with open_session(flood().replace(launcher=launcher), transcript=transcript) as session:
         await read(session, f"{kind} 1 {size}", field)
         start = perf_counter()
         assert await read(session, f"{kind} {count} {size}", field) == count

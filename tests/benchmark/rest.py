@@ -39,8 +39,21 @@ def row(name, *seconds):
     print(f"| {name} | {' | '.join(map(shown, seconds))} |", flush=True)
 
 
-def streaming(count, backend="asyncio", transcript=None):
-    return anyio.run(ours.stream, "chunks", count, 0, "content", transcript, backend=backend)
+def streaming(count, backend="asyncio", transcript=None, launcher=None):
+    work = partial(ours.stream, "chunks", count, 0, "content", transcript, launcher)
+    return anyio.run(work, backend=backend)
+
+
+def starting(launcher):
+    async def start():
+        runtime, times = ours.flood().replace(launcher=launcher), []
+        for _ in range(30):
+            before = perf_counter()
+            async with open_session(runtime, model=ours.MODEL):
+                times.append(perf_counter() - before)
+        return median(times)
+
+    return anyio.run(start)
 
 
 def replaying(count, path):
@@ -153,6 +166,8 @@ def main(folder, server):
     streaming(1000)
     row("A chunk on asyncio, of 20,000", *map(streaming, sizes))
     row("A chunk on trio", *(streaming(size, "trio") for size in sizes))
+    row("A chunk behind a launcher", *(streaming(size, launcher=["env"]) for size in sizes))
+    row("A start with no launcher, and behind `env`", starting(None), starting(["env"]))
     row(
         "A chunk while recording",
         *(streaming(size, transcript=f"{folder}/{size}") for size in sizes),

@@ -5,12 +5,13 @@ import os
 import re
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
 from acp_session import RuntimeConfig
 from tests.live import more_agents, provider
+from tests.live.places import open_place
 
 ROOT = Path(__file__).parents[2]
 INSTALLED = Path(os.environ.get("ACP_SESSION_AGENTS", ROOT / ".agents")).absolute()
@@ -35,8 +36,11 @@ GEMINI_SETTINGS = {
 
 
 class Lab:
-    def __init__(self, folder, provider):
+    def __init__(self, folder, provider, launcher, installed):
         self.provider = provider
+        self.launcher = launcher
+        self.installed = installed
+        self.cwd_there = (_there(folder) if launcher else folder) / "project"
         self.home = folder / "home"
         self.cwd = folder / "project"
         subprocess.run(["git", "init", "-q", self.cwd], check=True)
@@ -88,7 +92,7 @@ class Lab:
                 "OPENCODE_CONFIG_CONTENT": json.dumps(opencode),
             },
         }
-        path = f"{INSTALLED}/node/bin:{INSTALLED}/node_modules/.bin:/usr/bin:/bin"
+        path = ":".join([*_commands(self.installed), "/usr/bin:/bin"])
         if kind in self._more:
             root = INSTALLED / "more" / kind
             assert root.exists(), f"{kind} is not in {INSTALLED}: run .ci/install-agents there."
@@ -100,7 +104,7 @@ class Lab:
     def runtime(self, kind, host=(), **fields):
         """The built-in kind. Its variables are set on the host, so its own list must pass them."""
         os.environ.update(self.environment(kind) | dict(host))
-        return RuntimeConfig(name=kind, kind=kind, **fields)
+        return RuntimeConfig(name=kind, kind=kind, launcher=self.launcher, **fields)
 
     def keep_as_fixture(self, transcript, path):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -138,17 +142,30 @@ class Lab:
         self.provider.script.append({"name": name, "input": arguments})
 
 
+def _there(folder):
+    """Where the lab's folder is behind a launcher. This host has no such path."""
+    return Path("/lab", folder.name)
+
+
+def _commands(installed):
+    return [f"{INSTALLED}/node/bin", f"{installed}/node_modules/.bin"]
+
+
 @contextmanager
-def open_lab():
+def open_lab(place=None, installed=INSTALLED):
+    """With a `place`, its agents run there, behind a launcher."""
     assert (INSTALLED / "node_modules/.bin/codex-acp").exists(), (
         f"No agents in {INSTALLED}: run .ci/install-agents there, or set ACP_SESSION_AGENTS."
     )
     routes = Path("/proc/net/route").read_text().splitlines()[1:]
     assert not routes, "The real agents run with only loopback: start this under .ci/offline."
-    with (
-        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
-        provider.running() as running,
+    with ExitStack() as stack:
+        temporary = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        folder = Path(stack.enter_context(temporary)).resolve()
         # None of this machine's own accounts may reach an agent.
-        patch.dict(os.environ, {"PATH": os.defpath}, clear=True),
-    ):
-        yield Lab(Path(folder).resolve(), running)
+        stack.enter_context(patch.dict(os.environ, {"PATH": os.defpath}, clear=True))
+        mounts, home = {_there(folder): folder, INSTALLED: INSTALLED}, f"{_there(folder)}/home"
+        launcher = place and stack.enter_context(
+            open_place(place, mounts, home=home, path=_commands(installed))
+        )
+        yield Lab(folder, stack.enter_context(provider.running()), launcher, installed)

@@ -785,6 +785,12 @@ class Detaches(Scripted):
         super().turn()
 
 
+class DetachesAndStopsReading(Detaches):
+    def turn(self):
+        super().turn()
+        time.sleep(60)
+
+
 class LearnsItsModelsLate(Scripted):
     efforts = {"small": []}
 
