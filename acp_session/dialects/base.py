@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
+from acp_session.dialects.logs import LogPlace, LogSign, Source
 from acp_session.dialects.reasons import Diagnosis, diagnose
 from acp_session.dialects.signs import Failed, Sign, UsedTokens
 from acp_session.protocol.base import Json, dig, object_or_empty, objects, text_or_none
@@ -49,6 +50,9 @@ class Quirks(NamedTuple):
     """For `/model` and `/effort`, a pattern for the reply that is its only word of the switch."""
     witnessed: tuple[str, ...] = ()
     """The settings that its witness names for each request."""
+    log: LogPlace | None = None
+    translations: Mapping[str, tuple[str, ...]] = {}
+    """For an effort, the other words that the agent may send its provider in place of it."""
     late_models: float = 0
     """For how many seconds after a session opens its list of models may still change."""
     private_home: PrivateHome | None = None
@@ -91,6 +95,10 @@ class Dialect:
         for entry in objects(dig(result, "_meta", "quota", "model_usage")):
             if model := text_or_none(entry.get("model")):
                 yield UsedTokens(model)
+
+    def read_log(self, line: Json, source: Source) -> Iterable[LogSign]:
+        """Reads a line of the agent's log. A side request, such as for a title, gives nothing."""
+        return ()
 
     def diagnose(self, words: str, code: int | None, data: Any) -> Diagnosis:
         """Why a turn failed, from its error answer or from the words of a `Failed`."""

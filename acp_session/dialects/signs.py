@@ -17,6 +17,10 @@ class AnsweredBy(NamedTuple):
     model: str
 
 
+class Compacted(NamedTuple):
+    """The conversation was summarized. The next `AnsweredBy` only repeats an earlier model."""
+
+
 class RanOn(NamedTuple):
     """The agent says, in its own ids, what the turn or one of its sub-agents is running on."""
 
@@ -26,11 +30,15 @@ class RanOn(NamedTuple):
 
 
 class Logged(NamedTuple):
-    """A request, as the witness has it and the provider got it. `None` is what it does not name."""
+    """A request, as the witness has it and the provider got it. `None` is what it does not name.
+
+    `variant` is a tier such as `fast`, which an agent may list as the end of a model's id.
+    """
 
     model: str | None
     effort: str | None = None
     subagent: str | None = None
+    variant: str | None = None
 
 
 class Covered(NamedTuple):
@@ -81,6 +89,7 @@ class Warned(NamedTuple):
 Sign = (
     UsedTokens
     | AnsweredBy
+    | Compacted
     | RanOn
     | Logged
     | Covered

@@ -9,7 +9,7 @@ import os
 import re
 import shlex
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import cache
 from math import inf
 from pathlib import Path
@@ -47,6 +47,7 @@ class FarProcess(Process):
         if b"\0" in os.fsencode("".join(texts)):
             raise ValueError("embedded null byte")
         super().__init__([*launcher, "sh"], environment, None, None)
+        self.files = _FarFiles(self._ask)
         self._sign = b"\x1e" + os.urandom(8).hex().encode()
         self._word = re.compile(self._sign + rb"(\w+)\n")
         self._last_word = b""
@@ -143,6 +144,25 @@ class FarProcess(Process):
             )
             super()._keep_stderr(bytes(unsorted[:sure]))
             del unsorted[:sure]
+
+
+class _FarFiles:
+    """The `Files` behind a launcher. Each call is one line for the script to run."""
+
+    def __init__(self, ask: Callable[[str], Awaitable[bytes]]) -> None:
+        self._ask = ask
+
+    async def folder(self, variable: str, under_home: str) -> str:
+        return os.fsdecode(await self._ask(f'printf %s "${{{variable}:-$HOME/{under_home}}}"'))
+
+    async def sizes(self, folder: str, patterns: Sequence[str]) -> dict[str, int]:
+        line = f"(cd -- {_quoted(folder)} && exec stat -Lc '%s %n' -- {' '.join(patterns)})"
+        listed = re.findall(r"^(\d+) (.+)", os.fsdecode(await self._ask(line)), re.MULTILINE)
+        return {path: int(size) for size, path in listed}
+
+    async def read(self, path: str, start: int, count: int) -> bytes:
+        span = f"iflag=skip_bytes skip={start} bs={count} count=1"
+        return await self._ask(f"dd if={_quoted(path)} {span}")
 
 
 def _quoted(text: str) -> str:

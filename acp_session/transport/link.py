@@ -2,6 +2,7 @@
 
 from typing import Literal, Protocol
 
+from acp_session.transport.files import Files
 from acp_session.waking import OnReadable
 
 # Few enough updates that they are read and freed before the garbage collector's next pass. With
@@ -27,6 +28,10 @@ class Link(Protocol):
     @property
     def trouble(self) -> Trouble | None:
         """What has kept a launcher from starting the agent, so far."""
+
+    @property
+    def files(self) -> Files | None:
+        """The files where the agent runs, unless it is in this process."""
 
     async def lacks_folder(self, path: str) -> bool:
         """Whether it is certain that there is no such folder where the agent runs."""

@@ -16,7 +16,7 @@ def frame(message: Json) -> bytes:
 class MemoryLink:
     """Bytes still cross, so that the same code reads them. An `AssertionError` is the exit."""
 
-    pid = trouble = None
+    pid = trouble = files = None
     unsent = 0
 
     def __init__(self, respond: Respond) -> None:

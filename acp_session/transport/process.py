@@ -17,6 +17,7 @@ import anyio
 
 from acp_session.dialects.base import PrivateHome
 from acp_session.errors import ConfigurationError
+from acp_session.transport.files import Disk, Files
 from acp_session.transport.group import ProcessGroup
 from acp_session.transport.link import BATCH_SIZE, Trouble
 from acp_session.transport.marks import VARIABLE
@@ -74,6 +75,7 @@ class Process:
             self._group = ProcessGroup(popen, mark)
             self.mark = mark
             self._lent = lent.pop_all()
+        self.files: Files = Disk(environment, cwd or "/")
         self._pipes = cast("list[FileIO]", [popen.stdin, popen.stdout, popen.stderr])
         self._stdin, self._stdout, self._stderr = self._pipes
         for pipe in self._pipes:

@@ -18,7 +18,7 @@ from acp_session.protocol.updates import UPDATE_METHOD, AgentMessageChunk, Agent
 from acp_session.transport.streamed_secrets import Piece, StreamedSecrets
 from acp_session.values.secrets import MASK, Secrets
 
-TRANSCRIPT_FORMAT = 1
+TRANSCRIPT_FORMAT = 2
 
 Sender = Literal["client", "agent"]
 Location = str | os.PathLike[str]

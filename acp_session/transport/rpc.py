@@ -141,6 +141,13 @@ class JsonRpc:
     def notify(self, call: Call) -> None:
         self._send({"jsonrpc": "2.0", "method": call.method, "params": call.params})
 
+    def inject(self, notification: Json) -> None:
+        """Records and handles a notification of our own, as if the agent had sent it."""
+        if self._recorder:
+            self._recorder.note("agent", notification)
+            self._recorder.flush()
+        self._handler.on_notification(notification["method"], notification["params"])
+
     async def listen(self) -> None:
         """Reads until the agent exits or goes past a limit, then fails all that still waits."""
         with self._listening:

@@ -1,0 +1,1 @@
+"""Reads an agent's own log of its requests, which is what proves a turn."""
