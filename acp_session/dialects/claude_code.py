@@ -5,22 +5,21 @@ from typing import Any
 
 from acp_session.dialects import clouds
 from acp_session.dialects.base import Dialect, Quirks, Situation
+from acp_session.dialects.logs import Finished, LogPlace, LogSign, Source, Unfinished
 from acp_session.dialects.reasons import Diagnosis, diagnose
 from acp_session.dialects.signs import (
     AnsweredBy,
+    Compacted,
     Logged,
     Retrying,
     Sign,
     UsedTokens,
     Warned,
 )
-from acp_session.protocol.base import Json, dig, text_or_none
+from acp_session.protocol.base import Json, dig, objects, text_or_none
 from acp_session.protocol.updates import Update
 from acp_session.values.kinds import Kind
 
-_EFFORT_MARK = "acp-session-effort="
-# Only a hook is told the true effort. It also runs in sub-agents, whose input has an `agent_id`.
-_EFFORT_HOOK = f"""grep '"agent_id"' >/dev/null || echo {_EFFORT_MARK}$CLAUDE_EFFORT"""
 _SUBAGENTS_ON_THE_PINS = {
     "CLAUDE_CODE_SUBAGENT_MODEL_FORCE": "1",
     "CLAUDE_CODE_DISABLE_EXPLORE_INHERIT_CAP": "1",
@@ -72,28 +71,34 @@ class ClaudeCode(Dialect):
         agent_names=("@agentclientprotocol/claude-agent-acp", "@zed-industries/claude-code-acp"),
         modes=("auto", "default", "acceptEdits", "plan", "bypassPermissions"),
         meta_keys=("claudeCode",),
+        witnessed=("model", "effort"),
+        log=LogPlace(
+            "CLAUDE_CONFIG_DIR",
+            ".claude",
+            "projects/*",
+            files=(
+                "{id}.jsonl",
+                "{id}/subagents/agent-*.jsonl",
+                "{id}/subagents/*/*/agent-*.jsonl",
+            ),
+            words=(b'"assistant"', b'"api-request"'),
+        ),
         switch_replies={"/effort": r"(?:Set effort level|Effort level set) to (\w+)"},
     )
 
     def opening_meta(self, situation: Situation) -> Json:
         env = {"CLAUDE_CODE_EFFORT_LEVEL": ""}
+        settings: Json = {"env": env}
         if situation.pins_effort:
-            env["CLAUDE_CODE_DISABLE_THINKING"] = ""
+            # With thinking off, it caps the effort and still reports the pinned one.
+            settings["alwaysThinkingEnabled"] = True
+            env |= {"CLAUDE_CODE_DISABLE_THINKING": "", "MAX_THINKING_TOKENS": ""}
         if situation.pins_model and situation.fails_on_drift:
             env["CLAUDE_CODE_NO_MODEL_FALLBACK"] = "1"
         if situation.pins_subagents:
             env |= _SUBAGENTS_ON_THE_PINS
-        hook = [{"hooks": [{"type": "command", "command": _EFFORT_HOOK}]}]
-        settings = {"env": env, "hooks": {"PreToolUse": hook, "Stop": hook}}
-        return {
-            "claudeCode": {
-                "options": {"settings": settings, "includeHookEvents": True},
-                "emitRawSDKMessages": [
-                    {"type": "system", "subtype": subtype}
-                    for subtype in ("hook_response", "api_retry")
-                ],
-            }
-        }
+        raw = [{"type": "system", "subtype": "api_retry"}]
+        return {"claudeCode": {"options": {"settings": settings}, "emitRawSDKMessages": raw}}
 
     def read_notification(self, method: str, params: Any) -> Iterable[Sign]:
         if method != "_claude/sdkMessage":
@@ -105,17 +110,33 @@ class ClaudeCode(Dialect):
             delay = message.get("retry_delay_ms")
             is_real = type(delay) is int and 0 <= delay < 2**53
             yield Retrying(found._replace(retry_after=delay / 1000 if is_real else None))
-        printed = text_or_none(dig(message, "stdout")) or ""
-        if printed.startswith(_EFFORT_MARK):
-            yield Logged(None, printed.removeprefix(_EFFORT_MARK).strip() or "none")
 
     def read_update(self, update: Update) -> Iterable[Sign]:
         if model := text_or_none(dig(update.meta, "_claude/model")):
             yield UsedTokens(model)
             if model != "<synthetic>":
                 yield AnsweredBy(model)
+        elif dig(update.meta, "claudeCode", "toolName") == "compact":
+            yield Compacted()
         elif task := dig(update.meta, "claudeCode", "toolResponse", "backgroundTaskId"):
             yield Warned(f"A command was left in the background ({task}). Closing stops it.")
+
+    def read_log(self, line: Json, source: Source) -> Iterable[LogSign]:
+        subagent, message = text_or_none(line.get("agentId")), line.get("message")
+        if line.get("type") == "api-request" and line.get("querySource") == "sdk":
+            # Only this line shows a request that names the effort and switches thinking off.
+            if (thinking := dig(line, "params", "thinking", "type")) in (None, "disabled"):
+                yield Logged(text_or_none(dig(line, "params", "model")), thinking and "none")
+        elif line.get("type") == "assistant" and dig(message, "model") != "<synthetic>":
+            model = text_or_none(dig(message, "model"))
+            # It leaves the effort out where it sent none. Older releases leave both fields out.
+            left_out = "none" if "perTurnEffort" in line else None
+            yield Logged(model, text_or_none(line.get("effort")) or left_out, subagent)
+            if for_this_turn := text_or_none(line.get("perTurnEffort")):
+                yield Logged(model, for_this_turn, subagent)
+            if not subagent:
+                goes_on = any(b.get("type") == "tool_use" for b in objects(dig(message, "content")))
+                yield (Unfinished if goes_on else Finished)(text_or_none(dig(message, "id")))
 
     def diagnose(self, words: str, code: int | None, data: Any) -> Diagnosis:
         found = diagnose(words)

@@ -7,15 +7,26 @@ from typing import Any
 
 from acp_session.dialects import clouds
 from acp_session.dialects.base import Dialect, Quirks
+from acp_session.dialects.logs import (
+    AlsoIn,
+    Finished,
+    LogPlace,
+    LogSign,
+    Source,
+    Unfinished,
+    logged,
+)
 from acp_session.dialects.reasons import Diagnosis, diagnose
 from acp_session.dialects.signs import Failed, RanOn, Retrying, Sign, Warned
-from acp_session.protocol.base import dig
+from acp_session.protocol.base import Json, dig
 from acp_session.protocol.tools import ToolCall
 from acp_session.protocol.updates import AgentThoughtChunk, Notice, Update
 from acp_session.values.kinds import Kind
 
 _REROUTE_NOTICE = re.compile(r"from \S+ to (\S+)")
 _REROUTE_THOUGHT = re.compile(r"Model rerouted from \S+ to (\S+) \(")
+_ROLLOUT = "rollout-*-{id}*.jsonl"
+_ID = re.compile(r"[0-9a-f]{8}-")
 _SPENT_QUOTA = -32003
 
 
@@ -45,6 +56,21 @@ class Codex(Dialect):
     quirks = Quirks(
         agent_names=("@agentclientprotocol/codex-acp", "codex-acp"),
         modes=("agent", "read-only", "workspace-write", "agent-full-access"),
+        witnessed=("model", "effort"),
+        log=LogPlace(
+            "CODEX_HOME",
+            ".codex",
+            "sessions/*/*/*",
+            files=(_ROLLOUT,),
+            words=(
+                b'"turn_context"',
+                b'"task_',
+                b'"turn_aborted"',
+                b'"session_meta"',
+                b'"EnteredReviewMode"',
+            ),
+            subagents=_ROLLOUT,
+        ),
         lost_session="no rollout found",
         # The bridge sends the pins with plain prompts only. This set hands them to the thread.
         set_before_command="collaboration_mode",
@@ -64,6 +90,27 @@ class Codex(Dialect):
             server = update.tool_call_id.split(".")[1]
             if update.status == "failed":
                 yield Warned(f'MCP server "{server}" failed to start.')
+
+    def read_log(self, line: Json, source: Source) -> Iterable[LogSign]:
+        payload, about = line.get("payload"), dig(source.header, "payload")
+        kind, turn = dig(payload, "type") or line.get("type"), str(dig(payload, "turn_id"))
+        subagent, thread = None, str(dig(about, "id"))
+        if source.session_id not in source.name:
+            # Ids sort by time, so this also leaves out the turns that a fork has copied.
+            if dig(about, "session_id") != source.session_id or turn[:13] < thread[:13]:
+                return
+            if dig(about, "source", "subagent") != "review":
+                subagent = f"{source.session_id}:subagent:{thread}"
+        if kind == "turn_context":
+            yield logged(payload, "model", "effort", subagent)
+        elif kind in ("task_complete", "turn_aborted") and not subagent:
+            yield Finished()
+        elif kind == "task_started" and not subagent:
+            yield Unfinished()
+        elif dig(payload, "item", "type") == "EnteredReviewMode" and _ID.match(turn):
+            # A review runs in a new thread, whose id starts as this turn's does or just after.
+            for start in (int(turn[:8], 16), int(turn[:8], 16) + 1):
+                yield AlsoIn(_ROLLOUT, f"{start:08x}")
 
     def diagnose(self, words: str, code: int | None, data: Any) -> Diagnosis:
         found = diagnose(words)

@@ -1,6 +1,10 @@
 """GitHub Copilot CLI."""
 
+from collections.abc import Iterable
+
 from acp_session.dialects.base import Dialect, Quirks
+from acp_session.dialects.logs import Finished, LogPlace, LogSign, Source, Unfinished, logged
+from acp_session.protocol.base import Json, dig, text_or_none
 from acp_session.values.kinds import Kind
 
 
@@ -23,6 +27,22 @@ class Copilot(Dialect):
         install="npm install -g @github/copilot",
     )
     quirks = Quirks(
+        witnessed=("model", "effort"),
+        log=LogPlace(
+            "COPILOT_HOME",
+            ".copilot",
+            "session-state",
+            ("{id}/events.jsonl",),
+            (b'"session.usage_record"',),
+        ),
         agent_names=("Copilot",),
         modes=("agent", "plan", "autopilot"),
     )
+
+    def read_log(self, line: Json, source: Source) -> Iterable[LogSign]:
+        usage = dig(line, "data", "usage") if line.get("type") == "session.usage_record" else None
+        if dig(usage, "interactionType") in ("conversation-agent", "conversation-subagent"):
+            subagent = text_or_none(line.get("agentId"))
+            yield logged(usage, "model", "reasoningEffort", subagent)
+            if not subagent:
+                yield Unfinished() if dig(usage, "finishReason") == "tool_calls" else Finished()

@@ -5,18 +5,20 @@ from typing import Any
 
 from acp_session.dialects import clouds
 from acp_session.dialects.base import Dialect, Quirks
+from acp_session.dialects.logs import Finished, LogPlace, LogSign, Source, Unfinished
 from acp_session.dialects.reasons import Diagnosis, diagnose
 from acp_session.dialects.signs import (
     AnsweredBy,
     Delegated,
     Failed,
+    Logged,
     Recovered,
     Retrying,
     Sign,
     UsedTokens,
     Voided,
 )
-from acp_session.protocol.base import dig
+from acp_session.protocol.base import Json, dig, text_or_none
 from acp_session.protocol.tools import ToolCall
 from acp_session.protocol.updates import AgentThoughtChunk, Update, UsageUpdate
 from acp_session.values.kinds import Kind
@@ -48,6 +50,14 @@ class Gemini(Dialect):
     quirks = Quirks(
         agent_names=("gemini-cli",),
         modes=("default", "autoEdit", "yolo", "plan"),
+        witnessed=("model",),
+        log=LogPlace(
+            "GEMINI_CLI_HOME",
+            "",
+            ".gemini/tmp/*/chats",
+            files=("session-*-{id:.8}.jsonl", "{id}/*.jsonl"),
+            words=(b'"gemini"',),
+        ),
         lost_session="invalid session identifier|no previous sessions",
     )
 
@@ -73,3 +83,14 @@ class Gemini(Dialect):
             # Its list has the turn's own requests only.
             if isinstance(sign, UsedTokens):
                 yield AnsweredBy(sign.model)
+
+    def read_log(self, line: Json, source: Source) -> Iterable[LogSign]:
+        if line.get("type") == "gemini":
+            subagent = source.name.partition("/")[2] or None
+            yield Logged(text_or_none(line.get("model")), subagent=subagent)
+            if not subagent:
+                yield (
+                    Finished()
+                    if line.get("content") and not line.get("toolCalls")
+                    else Unfinished()
+                )

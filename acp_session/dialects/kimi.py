@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 
 from acp_session.dialects.base import Dialect, Quirks
+from acp_session.dialects.logs import Finished, LogPlace, LogSign, Source, Unfinished, logged
 from acp_session.dialects.reasons import diagnose
 from acp_session.dialects.signs import Retrying, Sign
+from acp_session.protocol.base import Json, dig
 from acp_session.protocol.updates import Notice, Update
 from acp_session.values.kinds import Kind
 
@@ -22,6 +24,14 @@ class Kimi(Dialect):
         install="npm install -g @moonshot-ai/kimi-code",
     )
     quirks = Quirks(
+        witnessed=("model", "effort"),
+        log=LogPlace(
+            "KIMI_CODE_HOME",
+            ".kimi-code",
+            "sessions/*",
+            files=("{id}/agents/*/wire.jsonl",),
+            words=(b'"step.', b'"turn.ended"'),
+        ),
         agent_names=("Kimi Code CLI",),
         modes=("default", "plan", "auto", "yolo"),
     )
@@ -29,3 +39,13 @@ class Kimi(Dialect):
     def read_update(self, update: Update) -> Iterable[Sign]:
         if type(update) is Notice and "retrying" in update.title:
             yield Retrying(diagnose(update.description or ""))
+
+    def read_log(self, line: Json, source: Source) -> Iterable[LogSign]:
+        agent, step = str(line.get("agentId")), line.get("event")
+        subagent = None if agent == "main" else agent
+        if dig(step, "type") == "step.end":
+            yield logged(step, "model", "thinkingEffort", subagent)
+        elif not subagent and (
+            dig(step, "type") == "step.begin" or line.get("type") == "turn.ended"
+        ):
+            yield Unfinished() if step else Finished()

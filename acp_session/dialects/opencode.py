@@ -1,6 +1,8 @@
 """OpenCode."""
 
+from base64 import b64encode
 from collections.abc import Iterable
+from pathlib import Path
 
 from acp_session.dialects import clouds
 from acp_session.dialects.base import Dialect, Quirks
@@ -9,6 +11,8 @@ from acp_session.protocol.base import dig, text_or_none
 from acp_session.protocol.tools import ToolCallUpdate
 from acp_session.protocol.updates import Update
 from acp_session.values.kinds import Kind
+
+_WITNESS = Path(__file__).with_name("opencode_witness.js").read_bytes()
 
 
 class OpenCode(Dialect):
@@ -26,11 +30,14 @@ class OpenCode(Dialect):
             *("AWS_BEARER_TOKEN_BEDROCK", *clouds.AWS_REGION, "GOOGLE_VERTEX_*"),
         ),
         variables_with={"GOOGLE_VERTEX_PROJECT": clouds.GOOGLE_CLOUD},
+        env={"BUN_INSPECT_PRELOAD": f"data:text/javascript;base64,{b64encode(_WITNESS).decode()}"},
         install="npm install -g opencode-ai",
     )
     quirks = Quirks(
         agent_names=("OpenCode",),
         modes=("build", "plan"),
+        witnessed=("model", "effort"),
+        translations={"high": ("16000 tokens",), "max": ("31999 tokens",)},
         reads_tool_output=True,
         counts_last_request=True,
     )
