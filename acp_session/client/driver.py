@@ -12,6 +12,7 @@ import anyio
 
 from acp_session.client.answers import OwedAnswers
 from acp_session.client.connection import Connection
+from acp_session.client.proving import Prover
 from acp_session.client.updates import OVERFLOW, UpdateQueue
 from acp_session.dialects.signs import Sign
 from acp_session.errors import AcpSessionError, AgentError
@@ -35,6 +36,7 @@ class Surroundings(NamedTuple):
     connection: Connection
     owed: OwedAnswers
     tools: OpenToolCalls
+    prover: Prover | None
     silence: Callable[[], Silence]
     heed: Callable[[list[Sign]], None]
     sign_in_and_send: Callable[[], Awaitable[None]]
@@ -72,6 +74,10 @@ class TurnDriver:
 
     def note(self, event: Update | Sign | ToolSummary) -> None:
         self._do(self.machine.note(event))
+
+    def note_tool_call(self) -> None:
+        if self._around.prover:
+            self._around.prover.note_tool_call(self.machine)
 
     def note_request(self) -> None:
         self._messages_heard += 1
@@ -124,14 +130,14 @@ class TurnDriver:
         elif stage is Stage.SIGNING_IN:
             self._side_task = anyio.CancelScope()
             self._connection.tasks.start_soon(self._sign_in, self._side_task)
-        elif stage is Stage.PROVING and not self._connection.dialect.quirks.witnessed:
-            self.stop_waiting()
-        elif stage is Stage.PROVING:
-            self._connection.tasks.start_soon(self._prove)
+        elif stage is Stage.PROVING and not self._around.prover:
+            self._connection.tasks.start_soon(self._hear_out_the_witness)
         elif self.machine.is_over:
             if self.queue is not None:
                 self.queue.close()
             self._around.on_end(self)
+        if self._around.prover and (stage is Stage.PROVING or self.machine.is_over):
+            self._around.prover.wake(self.machine)
         self._moved.fire()
 
     def _break_off(self, step: str, what: str) -> None:
@@ -152,7 +158,8 @@ class TurnDriver:
         self._around.heed([*said, *self.machine.outcome.switches()])
         self._do(actions)
 
-    async def _prove(self) -> None:
+    async def _hear_out_the_witness(self) -> None:
+        """Where we read no log, whatever a witness has to say is already in the pipe."""
         self._connection.rpc.catch_up()
         self.stop_waiting()
 

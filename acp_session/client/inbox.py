@@ -45,7 +45,12 @@ class Inbox:
 
     def __init__(self, request: SessionRequest, connection: Connection) -> None:
         given = request.keywords
-        self.settings = SessionSettings(request.wanted, request.log, lambda ran: self.heed([ran]))
+        self.settings = SessionSettings(
+            request.wanted,
+            request.log,
+            lambda ran: self.heed([ran]),
+            connection.dialect.quirks.translations,
+        )
         self.keeper = RecordKeeper(request, connection.greeting, self.settings, connection.tasks)
         self.secrets = Secrets(connection.errors.secrets)
         self.tools = OpenToolCalls()
@@ -54,6 +59,8 @@ class Inbox:
         self.turn: TurnDriver | None = None
         self.history: list[Update] = []
         self.has_replayed = self.is_closing = False
+        # Whether the agent has been at work since the last turn.
+        self.has_stirred = False
         self._given = given
         self._connection = connection
         self._dialect = connection.dialect
@@ -88,7 +95,7 @@ class Inbox:
         self._is_replaying = is_expected
 
     def begin_turn(self, turn: TurnDriver) -> None:
-        self.turn = turn
+        self.turn, self.has_stirred = turn, False
         self._is_prompted_by_callback = bool(self.callback and self.callback.is_caller)
         self.owed.start_turn()
         self.tools.start_turn()
@@ -214,7 +221,7 @@ class Inbox:
         if type(update) is wire.RawUpdate:
             update = wire.salvage_tool_call(update) or update
         if type(update) is ToolCallUpdate or type(update) is ToolCall:
-            self.tools.note(update)
+            self._note_tool(update)
         elif type(update) is wire.ConfigOptionUpdate:
             self.settings.report(read_update_report(update))
         elif type(update) is wire.CurrentModeUpdate:
@@ -228,6 +235,11 @@ class Inbox:
             self.turn.note(update)
         self.heed(found)
 
+    def _note_tool(self, update: ToolCall | ToolCallUpdate) -> None:
+        self.tools.note(update)
+        if self.turn:
+            self.turn.note_tool_call()
+
     def _adopt(self, subagent: str) -> None:
         if not self._connection.receiver_of(subagent):
             self.heed([signs.RanOn("model", None, subagent)])
@@ -238,7 +250,7 @@ class Inbox:
         tool_calls: list[Update] = []
         for update in updates:
             if type(update) is ToolCall or type(update) is ToolCallUpdate:
-                self.tools.note(update)
+                self._note_tool(update)
                 tool_calls.append(update)
             elif type(update) is wire.ConfigOptionUpdate:
                 state = State({}).after(read_update_report(update))
@@ -255,7 +267,11 @@ class Inbox:
         return [update for update in updates if isinstance(update, _OF_THE_PRESENT)]
 
     def _pass_on(self, updates: list[Update], size: int) -> bool:
-        has_room = not self.turn or self.turn.receive(updates, size)
+        if self.turn:
+            has_room = self.turn.receive(updates, size)
+        else:
+            has_room = True
+            self.has_stirred |= not all(isinstance(update, _OF_THE_PRESENT) for update in updates)
         return self._call_back(updates, size) and has_room if self.callback else has_room
 
     def _call_back(self, items: list[Any], size: int) -> bool:

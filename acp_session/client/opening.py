@@ -69,7 +69,7 @@ async def started(runtime: Runtime, keywords: Keywords) -> AsyncIterator[tuple[S
             error.name_request(request.wanted.describe())
             # The agent never got as far as a session, which would have saved its own record.
             async with bare_task_group() as tasks:
-                settings = SessionSettings(request.wanted, request.log, lambda _: None)
+                settings = SessionSettings(request.wanted, request.log, lambda _: None, {})
                 keeper = RecordKeeper(request, Greeting(), settings, tasks)
                 keeper.note_failed_start(error)
                 keeper.note_close()

@@ -111,9 +111,16 @@ class SessionRequest(NamedTuple):
         by_kind = self.wanted.kind.settle if self.wanted.kind else DEFAULT_SETTLE
         return by_kind if self.timeouts.settle is None else self.timeouts.settle
 
-    def rules(self, *, can_sign_in: bool) -> Rules:
+    def rules(self, *, can_sign_in: bool, has_witness: bool) -> Rules:
         fails_unproven = self.keywords.get("on_unproven") == "fail"
-        return Rules(self.timeouts, self.settle, self.fails_on_drift, fails_unproven, can_sign_in)
+        return Rules(
+            self.timeouts,
+            self.settle,
+            self.fails_on_drift,
+            fails_unproven,
+            can_sign_in,
+            has_witness,
+        )
 
     def situation(self) -> Situation:
         pinned = [name for name, pin in self.wanted.pins.items() if pin.target]

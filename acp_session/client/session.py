@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from acp_session.client.concurrency import require_thread
 from acp_session.client.driver import Surroundings, TurnDriver
 from acp_session.client.lifetime import Lifetime
+from acp_session.client.proving import prover_for
 from acp_session.client.turn import Turn
 from acp_session.errors import AcpSessionError, ConfigurationError, SessionStateError, explain
 from acp_session.negotiation.resolving import resolve_change
@@ -47,8 +48,9 @@ class Session:
         # The caller's turn, which the agent may not have been sent yet.
         self._turn: TurnDriver | None = None
         self._last_message_ids: list[MessageId] = []
-        # Text may trail the opening, as it may a turn, and must not join the first reply.
         is_new = self._request.resume is None
+        self._prover = prover_for(self._connection, self.id, is_resumed=not is_new)
+        # Text may trail the opening, as it may a turn, and must not join the first reply.
         self._banner_until = deadline_after(self._request.settle if is_new else 0)
 
     def __repr__(self) -> str:
@@ -220,11 +222,14 @@ class Session:
         error_pattern = (kind and kind.error_pattern) or dialect.kind.error_pattern
         speaker = Speaker(errors.agent, dialect, error_pattern, errors.secrets.mask)
         outcome = Outcome(speaker, requests.slash_command(call), ReplyText(self._last_message_ids))
-        machine = TurnMachine(request.rules(can_sign_in=connection.can_sign_in), outcome)
+        has_witness = bool(dialect.quirks.witnessed)
+        rules = request.rules(can_sign_in=connection.can_sign_in, has_witness=has_witness)
+        machine = TurnMachine(rules, outcome)
         around = Surroundings(
             connection,
             inbox.owed,
             inbox.tools,
+            self._prover,
             inbox.silence,
             inbox.heed,
             sign_in_and_send,
@@ -239,6 +244,9 @@ class Session:
         await self._restore(step, undo_drift=True)
         with inbox.keeper.explaining(inbox.settings.wanted):
             await self._negotiator.prepare(is_command=bool(driver.machine.outcome.command))
+        if self._prover:
+            timeout = self._request.timeouts.shutdown
+            await self._prover.before_a_prompt(timeout, has_stirred=inbox.has_stirred)
         self._lifetime.check_usable(step)
         if not driver.machine.is_over:
             bind_subagents = self._request.keywords.get("subagents") == "pinned"

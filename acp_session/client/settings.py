@@ -1,6 +1,6 @@
 """A session's pins beside what the agent reports of its options, followed in wire order."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
@@ -10,7 +10,7 @@ from acp_session.negotiation.learning import Sightings
 from acp_session.negotiation.state import State
 from acp_session.negotiation.steps import Step
 from acp_session.negotiation.wanted import NAMED_SETTINGS, Wanted
-from acp_session.protocol.options import Report
+from acp_session.protocol.options import Option, Report
 from acp_session.turns.ledger import Target
 from acp_session.values.record import MOST_CHANGES, OPEN_CHOICES, Cause, Change, Setting
 from acp_session.waking import Signal
@@ -21,7 +21,13 @@ PROVED_SETTINGS = ("model", "effort")
 class SessionSettings:
     """`steps` is what was passed for `wanted`, and `state` what the agent has said since."""
 
-    def __init__(self, wanted: Wanted, log: Log, on_change: Callable[[RanOn], None]) -> None:
+    def __init__(
+        self,
+        wanted: Wanted,
+        log: Log,
+        on_change: Callable[[RanOn], None],
+        translations: Mapping[str, tuple[str, ...]],
+    ) -> None:
         self.wanted = wanted
         self.steps: dict[str, Step] = {}
         self.state = State({})
@@ -29,6 +35,7 @@ class SessionSettings:
         self.sightings = Sightings()
         self.changed = Signal()
         self._log = log
+        self._translations = translations
         self._on_change = on_change
         # Who is changing things now. Until the first negotiation passes, nothing is a change.
         self._cause: Cause | None = None
@@ -88,14 +95,14 @@ class SessionSettings:
     def pinned(self) -> dict[str, Target]:
         steps = ((name, self.steps.get(name)) for name in PROVED_SETTINGS)
         return {
-            name: Target(step.value, step.option.values)
+            name: self._target(name, step.value, step.option)
             for name, step in steps
             if step and step.value not in OPEN_CHOICES
         }
 
     def reported(self) -> dict[str, Target]:
         options = ((name, self.state.options.get(name)) for name in PROVED_SETTINGS)
-        return {name: Target(o.current, o.values) for name, o in options if o and o.current}
+        return {name: self._target(name, o.current, o) for name, o in options if o and o.current}
 
     def held(self) -> Wanted:
         """What keeps the session as it was checked. A mode change is never undone."""
@@ -143,6 +150,12 @@ class SessionSettings:
                     f"no {name}, {'and it reports' if setting.effective else 'so'} {setting}"
                 )
         return "; ".join(parts)
+
+    def _target(self, setting: str, id: str, option: Option) -> Target:
+        """The very text that was asked for stands for the id that it matched."""
+        step = self.steps.get(setting)
+        asked = [step.pin.requested or id] if step and step.value == id else []
+        return Target(id, option.values, (*asked, *self._translations.get(id, ())))
 
     def _change(self, state: State) -> None:
         before, self.state = self.state, state

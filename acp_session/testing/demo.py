@@ -7,6 +7,8 @@ from acp_session.testing.stdio import serve
 SCRIPT = {
     "ask": [Step.ask("Which branch?", ["main", "release"]), Step.say("Thank you.")],
     "tool": [Step.call_tool("Run make", kind="execute", asks=True), Step.say("That is settled.")],
+    "drift": [Step.run_on(effort="none"), Step.say("I did not think about that.")],
+    "unproven": [Step.lose_log(), Step.say("You have only my word for it.")],
 }
 
 if __name__ == "__main__":

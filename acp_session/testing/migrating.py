@@ -15,6 +15,7 @@ from acp_session.protocol.requests import OUR_META_KEY, PROMPT_METHOD, RESUME_ME
 from acp_session.testing.transcript import Entry
 
 _NO_PROOF = Covered("The transcript was recorded by a release that kept no proof.")
+_HOOKS_EFFORT = re.compile(r"acp-session-effort=(\w*)\s*")
 _ABOUT_MODEL = re.compile(r"^- Model: (\S+)", re.MULTILINE)
 
 
@@ -25,6 +26,9 @@ def with_a_witness(entries: Sequence[Entry]) -> Iterator[Entry]:
             found = _found_by(message, _agents_part(entries, at))
             yield Entry(entry.line, "agent", testimony(session, found, _NO_PROOF))
         yield entry
+        if hooked := _HOOKS_EFFORT.fullmatch(str(dig(message, "params", "message", "stdout"))):
+            logged = Logged(None, hooked[1] or "none")
+            yield Entry(entry.line, "agent", testimony(session, [logged]))
         is_prompt = message.get("method") == PROMPT_METHOD and not _is_check(entry)
         if is_prompt and not _is_checked(entries, at):
             yield Entry(entry.line, "agent", testimony(session, [], _NO_PROOF))

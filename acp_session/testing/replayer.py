@@ -26,7 +26,8 @@ class Replayer:
     def __init__(self, transcript: Transcript, ignore: Sequence[re.Pattern[str]] = ()) -> None:
         self.mismatch: ReplayError | None = None
         self._transcript = transcript
-        self._entries = deque(with_a_witness(transcript.entries))
+        is_old = transcript.format_version == 1
+        self._entries = deque(with_a_witness(transcript.entries) if is_old else transcript.entries)
         self._live_ids: dict[str, Any] = {}
         self._comparer = Comparer(ignore)
         self._own_calls = OwnCalls()

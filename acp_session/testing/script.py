@@ -6,6 +6,8 @@ from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self, get_args
 
+from acp_session.dialects.signs import Covered, Logged
+from acp_session.dialects.testimony import testimony
 from acp_session.errors import ConfigurationError
 from acp_session.protocol.answers import SIGN_IN_REQUIRED
 from acp_session.protocol.base import Json, dig
@@ -27,6 +29,7 @@ class ScriptedTurn:
     """What a turn's steps may use and add to. `change` sets options, and returns them all."""
 
     session_id: str
+    settings: Logged
     change: Callable[[Json], list[Json]]
     answers: list[Any]
     result: Json = field(default_factory=lambda: {"stopReason": "end_turn"})
@@ -122,6 +125,27 @@ class Step(NamedTuple):
 
         def play(turn: ScriptedTurn) -> Playing:
             yield turn.update("config_option_update", configOptions=turn.change(changes))
+
+        return cls(play)
+
+    @classmethod
+    def run_on(cls, *, model: str | None = None, effort: str | None = None) -> Self:
+        """Makes a request on another model or effort, which only its witness tells of."""
+
+        def play(turn: ScriptedTurn) -> Playing:
+            usual = turn.settings
+            yield testimony(turn.session_id, [Logged(model or usual.model, effort or usual.effort)])
+
+        return cls(play)
+
+    @classmethod
+    def lose_log(cls) -> Self:
+        """Leaves the turn unproven."""
+
+        def play(turn: ScriptedTurn) -> Playing:
+            yield testimony(
+                turn.session_id, [], Covered("The script has the stand-in lose its log.")
+            )
 
         return cls(play)
 

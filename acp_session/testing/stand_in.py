@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 from acp_session.dialects import dialect_at_launch
 from acp_session.dialects.demo import Demo
+from acp_session.dialects.signs import Covered, Logged
+from acp_session.dialects.testimony import testimony
 from acp_session.negotiation.providers import switched_off
 from acp_session.negotiation.runtimes import kind_of
 from acp_session.protocol.base import Json
@@ -179,7 +181,9 @@ class StandIn:
     def _turn(self, id: Any, session: str, text: str) -> Playing:
         prompted = Prompted(text, *map(self._sessions[session].get, _CATEGORIES))
         self.prompts.append(prompted)
-        turn = ScriptedTurn(session, partial(self._change, session), self.answers)
+        settings = Logged(prompted.model, prompted.effort)
+        yield testimony(session, [settings], Covered())
+        turn = ScriptedTurn(session, settings, partial(self._change, session), self.answers)
         try:
             for step in self._steps_for(prompted):
                 yield from step.play(turn)

@@ -40,6 +40,7 @@ _ENTRY = {
         }
     },
 }
+_DESCRIBED = ("format_version", "kind", "agent", "agent_version")
 _LONGEST_COMPLAINT = 300
 
 
@@ -61,6 +62,7 @@ class Transcript:
     agent_version: str | None
     entries: tuple[Entry, ...]
     torn_line: int | None = None
+    format_version: int = TRANSCRIPT_FORMAT
 
     @classmethod
     def load(cls, path: Location) -> Self:
@@ -82,7 +84,7 @@ class Transcript:
                 _check(name, number, entry, validator, "not a transcript's message")
                 checked.add(shape)
             entries.append(Entry(number, entry["from"], entry["message"]))
-        described = {key: header.get(key) for key in ("kind", "agent", "agent_version")}
+        described = {key: header.get(key) for key in _DESCRIBED}
         return cls(path=name, entries=tuple(entries), torn_line=torn_line, **described)
 
     def check(

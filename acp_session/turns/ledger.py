@@ -13,7 +13,7 @@ from acp_session.values.record import OPEN_CHOICES, Subagent
 
 Entry = RanOn | AnsweredBy | Logged | Delegated | Covered
 
-_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", "persistent")
 
 
 class Claim(NamedTuple):
@@ -23,6 +23,7 @@ class Claim(NamedTuple):
     value: str | None
     subagent: str | None
     is_own_id: bool
+    variant: str | None = None
 
 
 class Target(NamedTuple):
@@ -37,7 +38,7 @@ class Target(NamedTuple):
 
     def is_met_by(self, claim: Claim) -> bool | None:
         """It is `None` where we cannot tell."""
-        setting, value, subagent, is_own_id = claim
+        setting, value, subagent, is_own_id, variant = claim
         if value == self.id or (is_own_id and subagent is None):
             return value == self.id
         if value is None:
@@ -45,10 +46,11 @@ class Target(NamedTuple):
         if value in self.sent_as:
             return True
         if setting == "model":
-            is_same = is_same_model(value, self.id, self.offered)
+            names = [f"{value}-{variant}", value] if variant else [value]
+            *as_a_variant, is_same = (is_same_model(name, self.id, self.offered) for name in names)
+            is_same = any(as_a_variant) or is_same
         else:
-            is_known = value in _EFFORTS and (self.id in _EFFORTS or self.sent_as)
-            is_same = False if is_known else None
+            is_same = False if value in _EFFORTS and self.id in _EFFORTS else None
         return bool(is_same) if is_own_id else is_same
 
 
@@ -58,9 +60,9 @@ def claims_of(entry: Entry) -> list[Claim]:
             return [Claim(setting, value, subagent, True)]
         case AnsweredBy(model):
             return [Claim("model", model, None, False)]
-        case Logged(model, effort, subagent):
+        case Logged(model, effort, subagent, variant):
             return [
-                Claim("model", model, subagent, False),
+                Claim("model", model, subagent, False, variant),
                 Claim("effort", effort, subagent, False),
             ]
     return []
@@ -88,6 +90,11 @@ class Ledger:
 
     def claims(self) -> list[Claim]:
         return [claim for entry in self for claim in claims_of(entry)]
+
+    def is_all_delegated(self) -> bool:
+        """Whether the provider was called, and only by sub-agents."""
+        callers = {claim.subagent for claim in self.claims() if not claim.is_own_id}
+        return bool(callers) and None not in callers
 
     def answered_by(self) -> tuple[str, ...]:
         own = (c for c in self.claims() if c.setting == "model" and not (c.subagent or c.is_own_id))

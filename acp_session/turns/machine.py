@@ -83,6 +83,7 @@ class Rules(NamedTuple):
     fails_on_drift: bool = True
     fails_unproven: bool = False
     can_sign_in: bool = False
+    has_witness: bool = True
 
 
 class Result(NamedTuple):
@@ -115,6 +116,7 @@ class TurnMachine:
         self._check_at = -inf
         self._silent_checks = 0
         self._heard = -1
+        self._just_compacted = False
 
     @property
     def is_over(self) -> bool:
@@ -131,6 +133,10 @@ class TurnMachine:
         return self._move("sent")
 
     def note(self, event: Update | signs.Sign | ToolSummary) -> list[Action]:
+        if isinstance(event, signs.Compacted | signs.AnsweredBy):
+            is_stale, self._just_compacted = self._just_compacted, type(event) is signs.Compacted
+            if is_stale:
+                return []
         if not isinstance(event, Entry):
             self.outcome.note(event)
             return []
@@ -209,8 +215,13 @@ class TurnMachine:
         return []
 
     def conclude(self, left_open: tuple[ToolSummary, ...] = ()) -> Result:
-        problem = self.outcome.problem()
-        judgement = verdict.judge(self.ledger, self.pins, self._ending(problem))
+        problem, pins = self.outcome.problem(), self.pins
+        if self.outcome.command and self.ledger.is_all_delegated():
+            # A skill can run wholly in a sub-agent, whose requests are then all that the turn has.
+            pins = pins._replace(bind_subagents=True)
+        judgement = verdict.judge(self.ledger, pins, self._ending(problem))
+        if problem is None and judgement.verdict == "differed" and self._rules.fails_on_drift:
+            problem = TurnFailure((judgement.why or "").removesuffix("."), "drifted")
         if problem is None and (how := verdict.unseen_subagent(self.ledger, self.pins)):
             problem = TurnFailure(how, "drifted")
         if problem is None and judgement.verdict == "unproven" and self._rules.fails_unproven:
@@ -251,7 +262,9 @@ class TurnMachine:
         self.stage, self._deadline = stage, None
         if stage is Stage.SETTLING and self._patience() == 0:
             return self._move("wait over")
-        if stage is Stage.PROVING and self.ledger.has(signs.Covered):
+        if stage is Stage.PROVING and (
+            self.ledger.has(signs.Covered) or not self._rules.has_witness
+        ):
             return self._move("testified")
         return [stage]
 

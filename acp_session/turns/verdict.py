@@ -9,8 +9,10 @@ from acp_session.values.record import Verdict
 
 Ending = Literal["answered", "failed", "cancelled", "abandoned", "agent lost"]
 
-NO_WITNESS = "This agent keeps no log of its requests that we can read."
-
+_NO_WITNESS = (
+    "We have no log of the turn's requests: the agent keeps none that we can read, made no "
+    "request, or runs behind a command that should be its launcher."
+)
 _CUT_SHORT = {
     "abandoned": "The agent never ended the turn, so its log may lack some of the requests.",
     "agent lost": "The agent was lost in the turn, so its log may lack some of the requests.",
@@ -68,7 +70,7 @@ def unseen_subagent(ledger: Ledger, pins: Pins) -> str | None:
 def _missing(ledger: Ledger, pins: Pins) -> Iterator[str]:
     """What keeps the ledger from proving the turn, the most basic first."""
     requests = [entry for entry in ledger if type(entry) is Logged]
-    if gap := ledger.gap() if ledger.has(Covered) else NO_WITNESS:
+    if gap := ledger.gap() if ledger.has(Covered) else _NO_WITNESS:
         yield gap
     logged = {request.subagent for request in requests}
     if None not in logged:
