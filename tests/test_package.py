@@ -23,6 +23,7 @@ LAYERS = [
     {"negotiation", "turns"},
     {"waking"},
     {"transport", "store"},
+    {"witness"},
     {"client"},
     {"testing"},
     {"cli", "api"},
@@ -139,6 +140,6 @@ def test_the_turns_core_loads_nothing_that_waits_reads_or_tells_the_time():
 
 
 def test_only_dialects_name_a_vendor_below_the_command_line():
-    for layer in ("protocol", "client", "turns", "transport"):
+    for layer in ("protocol", "client", "turns", "transport", "witness"):
         for path in (PACKAGE / layer).glob("*.py"):
             assert not re.search("(?i)codex|claude|gemini|opencode", path.read_text()), path.name

@@ -49,6 +49,8 @@ AGENTS = {
     "vibe": WITH_EFFORTS,
     "hermes": WITHOUT,
 }
+# pi's log proves only the model, and these checks also pin its effort.
+PROVED = ("codex", "claude-code", "gemini", "opencode", "copilot", "kimi")
 pytestmark = [pytest.mark.anyio, pytest.mark.parametrize("kind", AGENTS)]
 
 
@@ -61,6 +63,8 @@ def nothing_is_left_running(stage):
 async def runs_on(stage, session, pins):
     stage.provider.seen.clear()
     assert (await session.prompt("ping")).text == "pong"
+    is_proved = session.record.kind in PROVED
+    assert session.record.last_turn.verdict == ("held" if is_proved else "unproven")
     if stage.lab:
         ran = {(model, pins.effort and effort) for model, effort in stage.lab.turns()}
         assert ran == {(pins.wire or pins.model, pins.effort)}

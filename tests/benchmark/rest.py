@@ -56,6 +56,23 @@ def starting(launcher):
     return anyio.run(start)
 
 
+async def proving(folder, launcher, history):
+    """What the proof adds to a turn that logs 20 kB, after `history` bytes of earlier turns."""
+    medians = []
+    for kind in ("codex", "demo"):
+        env = {"CODEX_HOME": tempfile.mkdtemp(dir=folder)}
+        runtime, times = ours.flood().replace(kind=kind, launcher=launcher, env=env), []
+        async with open_session(runtime, model=ours.MODEL, effort=ours.EFFORT) as session:
+            await session.prompt(f"logged 1 {history}")
+            for _ in range(50):
+                start = perf_counter()
+                await session.prompt("logged 1 20000")
+                times.append(perf_counter() - start)
+        assert (session.record.last_turn.verdict == "held") is (kind == "codex")
+        medians.append(median(times))
+    return medians[0] - medians[1]
+
+
 def replaying(count, path):
     async def play():
         with replay(path) as runtime:
@@ -168,6 +185,9 @@ def main(folder, server):
     row("A chunk on trio", *(streaming(size, "trio") for size in sizes))
     row("A chunk behind a launcher", *(streaming(size, launcher=["env"]) for size in sizes))
     row("A start with no launcher, and behind `env`", starting(None), starting(["env"]))
+    for where, launcher in (("here", None), ("behind a launcher", ["env"])):
+        proofs = (anyio.run(proving, folder, launcher, size) for size in (10**7, 10**8))
+        row(f"The proof of a turn {where}, with a log of 10 MB", *proofs)
     row(
         "A chunk while recording",
         *(streaming(size, transcript=f"{folder}/{size}") for size in sizes),

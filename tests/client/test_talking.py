@@ -191,11 +191,13 @@ async def test_a_request_left_open_by_one_turn_does_not_excuse_the_next_ones_sil
             await session.prompt("again")
 
 
-async def test_a_steered_command_leaves_the_turns_model_unknown():
-    async with open_session(StandIn({"m": []}).runtime(), model="m") as session:
+async def test_after_a_steered_command_the_pins_go_again():
+    stand_in = StandIn({"m": []})
+    async with open_session(stand_in.runtime(), model="m") as session:
         async with session.stream("wait"):
             await session.steer("/model other")
-        assert session.record.last_turn.model.evidence == "unknown"
+        await session.prompt("ping")
+    assert [m.get("method") for m in stand_in.received].count("session/set_config_option") == 2
 
 
 async def test_a_callers_meta_is_added_and_cannot_undo_the_dialects(agent):
@@ -204,7 +206,7 @@ async def test_a_callers_meta_is_added_and_cannot_undo_the_dialects(agent):
     extensions = Extensions(capabilities={"session": {"more": {}}}, meta=meta)
     async with open_session(agent.runtime(kind="claude"), extensions=extensions):
         sent = agent.params("session/new")[0]["_meta"]["claudeCode"]["options"]["settings"]
-    assert (sent["env"], len(sent["hooks"]["Stop"])) == (env | {"CLAUDE_CODE_EFFORT_LEVEL": ""}, 2)
+    assert sent == {"env": env | {"CLAUDE_CODE_EFFORT_LEVEL": ""}, "hooks": {"Stop": ["mine"]}}
     assert {"more", "notices"} < set(agent.params("initialize")[0]["clientCapabilities"]["session"])
     with pytest.raises(ConfigurationError, match=r"meta\.claudeCode must be an object"):
         async with open_session(

@@ -42,6 +42,7 @@ OPENCODE_SPREAD = 20
 @dataclass
 class Tally:
     turns: int = 0
+    held: int = 0
     same: int = 0
     translations: set = field(default_factory=set)
     faults: list = field(default_factory=list)
@@ -65,6 +66,11 @@ class Tally:
             )
 
         self.turns += 1
+        turn = record.last_turn
+        is_pinned = {turn.model.passed, turn.effort.passed} - {None, "default", "auto"}
+        self.held += turn.verdict == "held"
+        if turn.verdict != ("held" if is_pinned else "unpinned"):
+            differences[f"{turn.verdict}: {turn.why}"] = False
         if all(differences.values()):
             self.same += not differences
             self.translations |= set(differences)
@@ -131,7 +137,7 @@ async def main(kinds):
         tally = await check(kind)
         translated = tally.turns - tally.same - len(tally.faults)
         print(
-            f"{kind}: {tally.turns} turns, {tally.same} the same,",
+            f"{kind}: {tally.turns} turns, {tally.held} held, {tally.same} the same,",
             f"{translated} translated, {len(tally.faults)} faults",
         )
         for line in (*sorted(tally.translations), *tally.faults):

@@ -119,9 +119,7 @@ class Lab:
         entry = json.loads(re.sub(r"/tmp/claude-\d+/[\w-]+", "/scratch", line))
         update = entry.get("message", {}).get("params", {}).get("update", {})
         if "availableCommands" in update:
-            update["availableCommands"] = [
-                command for command in update["availableCommands"] if command["name"] == "about"
-            ]
+            update["availableCommands"] = []
         return json.dumps(entry, ensure_ascii=False, separators=(",", ":")) + "\n"
 
     def turns(self):

@@ -761,11 +761,40 @@ class Plays(Scripted):
         self.write(self.line(id="r1", method=method, params=params))
         self.until()
 
+    def pause(self, seconds):
+        time.sleep(seconds)
+
     def notify(self, method, **params):
         self.write(self.line(method=method, params=params))
 
     def authenticate(self):
         self.answer({})
+
+
+class KeepsALog(Plays, IsServedBy):
+    """`script` has the steps of each turn, which may write files under its home."""
+
+    session_id = "0123-4567-89ab"
+
+    def new(self):
+        self.session = self.session_id
+        self.answer({"sessionId": self.session, "configOptions": self.options()})
+
+    def turn(self):
+        self.steps = [list(step) for step in self.script[self.turns - 1]]
+        super().turn()
+
+    def append(self, name, text, mode="a"):
+        path = f"{os.environ['HOME']}/{name}"
+        os.makedirs(path.rpartition("/")[0], exist_ok=True)  # noqa: PTH103
+        with open(path, mode, newline="") as file:  # noqa: PTH123
+            file.write(text)
+
+    def replace(self, name, text):
+        self.append(name, text, "w")
+
+    def pad(self, name, size):
+        self.append(name, json.dumps({"role": "assistant", "output": "x" * size}) + "\n")
 
 
 class Detaches(Scripted):

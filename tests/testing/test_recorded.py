@@ -1,12 +1,13 @@
 """The client against what the real agents said. The replay checks every message that we send."""
 
 import re
+from contextlib import nullcontext
 
 import pytest
 
-from acp_session import NegotiationError, TurnError
+from acp_session import NegotiationError, TurnError, allow_all, open_session
 from acp_session.testing import replay
-from tests.support.scenarios import RECORDED, RELEASED, SCENARIOS
+from tests.support.scenarios import RECORDED, RELEASED, RELEASES, SCENARIOS
 
 KINDS = ["codex", "claude-code", "gemini", "opencode"]
 GOOD = {
@@ -44,7 +45,7 @@ async def test_a_good_run_and_its_resume_are_on_what_was_asked_for(kind):
             ("default", "opus", "fable", "sonnet", "haiku"),
         ),
         ("gemini/model-not-offered", "not_offered", 6),
-        ("opencode/model-not-offered", "not_offered", 103),
+        ("opencode/model-not-offered", "not_offered", 110),
         ("codex/effort-not-offered", "not_offered", ("low", "medium", "high", "xhigh")),
         ("claude-code/effort-not-offered", "not_offered", 6),
         ("opencode/effort-not-offered", "not_offered", 6),
@@ -101,3 +102,47 @@ async def test_a_transcript_of_the_first_release_still_replays(path):
     with replay(path) as runtime:
         outcome = await scenario.play(runtime, resume=resume)
     assert outcome.error.drifted if scenario.name == "drift" else outcome.reply.stop_reason
+
+
+# What the second release made of each: how it was opened, its prompt, and any drift that it found.
+OPUS, GPT = {"model": "opus", "effort": "high"}, {"model": "gpt-5.5", "effort": "xhigh"}
+GEMINI, OPENCODE = {"model": "gemini-2.5-pro"}, {"model": "gpt-5.5", "effort": "high"}
+FULL, PINNED = {"mode": "full-access"}, {"subagents": "pinned"}
+SECOND_RELEASE = {
+    "claude-code-background": (FULL, "ping", None),
+    "claude-code-drift": ({"model": "opus"}, "/model haiku", "opus to haiku"),
+    "claude-code-good-run": (OPUS | {"mode": "plan"}, "ping", None),
+    "claude-code-pins-effort-refused-by-the-provider": (OPUS, "ping", "high to none"),
+    "claude-code-pins-model-overrides": (OPUS, "ping", "claude-haiku-5-5"),
+    "claude-code-pins-skills-effort": (OPUS, "ping", "high to low"),
+    "claude-code-subagent": (OPUS | FULL, "ping", None),
+    "claude-code-subagent-drifts": (OPUS | FULL | PINNED, "ping", "effort is low"),
+    "codex-good-run": ({"model": "6.1 sol", "effort": "high", "mode": "read-only"}, "ping", None),
+    "codex-subagent": (GPT | FULL, "ping", None),
+    "codex-subagent-drifts": (GPT | FULL | PINNED, "ping", "model is gpt-6-luna"),
+    "gemini-good-run": (GEMINI, "ping", None),
+    "gemini-pins-custom-overrides": (GEMINI, "ping", "flash-lite"),
+    "gemini-pins-quota-in-plan-mode": (
+        {"model": "gemini-3.1-pro-preview", "mode": "plan"},
+        "ping",
+        "flash",
+    ),
+    "gemini-subagent": (GEMINI | FULL, "ping", None),
+    "gemini-subagent-drifts": (GEMINI | FULL | PINNED, "ping", "does not say on which model"),
+    "opencode-good-run": (OPENCODE, "ping", None),
+    "opencode-pins-commands-model": (OPENCODE, "/cm", "gpt-5.4-mini"),
+    "opencode-subagent": (OPENCODE, "ping", None),
+    "opencode-subagent-drifts": (OPENCODE | PINNED, "ping", "does not say on which effort"),
+}
+
+
+@pytest.mark.parametrize(
+    "path", sorted(RELEASES.glob("0.2.0/transcripts/*")), ids=lambda path: path.stem
+)
+async def test_a_transcript_of_the_second_release_replays_as_it_ran(path):
+    asked, prompt, drift = SECOND_RELEASE[path.stem]
+    with replay(path) as runtime:
+        async with open_session(runtime, permissions=allow_all, **asked) as session:
+            with pytest.raises(TurnError, match=f"drifted.*{drift}") if drift else nullcontext():
+                assert (await session.prompt(prompt)).text == "pong"
+    assert session.record.last_turn.verdict in ("unproven", "differed" if drift else "unpinned")

@@ -93,7 +93,7 @@ def test_a_transcript_saved_on_windows_is_the_same(tmp_path):
     ("text", "words"),
     [
         ("", "line 1: not a transcript's header"),
-        ('{"format_version": 2}', "newer release"),
+        ('{"format_version": 3}', "newer release"),
         (
             '{"format_version": 1}\n{"from": "me", "message": {"jsonrpc": "2.0"}}',
             r"line 2: .*\$.from",
