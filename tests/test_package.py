@@ -56,6 +56,7 @@ def test_the_exports_are_these():
     assert " ".join(acp_session.__all__) == (
         "RUNTIME_DEFAULT AcpSessionError Agent AgentError Change Choice Choices ConfigurationError "
         "Cost EffortOffer Engine Exact Extensions Kind Match McpServer ModelChoice ModelOffer "
+        "ModelUse "
         "NegotiationError Offers Pin Policy PostgresStore Reply Role RuntimeConfig Session "
         "SessionRecord SessionStateError Setting Settings SqliteStore Starter Store StoreError "
         "Subagent SystemPrompt Timeouts ToolSummary Turn TurnError TurnRecord Usage Wanted "

@@ -20,9 +20,9 @@ from acp_session.protocol import requests
 from acp_session.protocol.answers import read_ending
 from acp_session.protocol.open_tool_calls import OpenToolCalls
 from acp_session.protocol.updates import Update
-from acp_session.turns.machine import Action, Result, Silence, Stage, TimeOut, TurnMachine
+from acp_session.turns.machine import Action, Result, Silence, Stage, Stop, TimeOut, TurnMachine
+from acp_session.turns.outcome import Event
 from acp_session.turns.verdict import Pins
-from acp_session.values.reply import ToolSummary
 from acp_session.waking import Signal
 
 LONGEST_REPLY = 256 * 2**20
@@ -47,12 +47,12 @@ class TurnDriver:
     """`queue` holds the turn's updates, if the caller streams them."""
 
     def __init__(
-        self, machine: TurnMachine, call: requests.Call, around: Surroundings, *, streamed: bool
+        self, machine: TurnMachine, session_id: str, around: Surroundings, *, streamed: bool
     ) -> None:
         self.machine = machine
         self.text = machine.outcome.text
         self.queue = UpdateQueue(around.connection.rpc.resume) if streamed else None
-        self._call = call
+        self._session_id = session_id
         self._around = around
         self._connection = around.connection
         self._was_sent = False
@@ -65,14 +65,16 @@ class TurnDriver:
         """What the turn has come to, once it is over."""
         return self.machine.conclude(self._around.tools.left_open() if self._was_sent else ())
 
-    def send(self, pins: Pins) -> None:
-        self._connection.rpc.request(self._call, self._take_answer)
+    def send(self, call: requests.Call, pins: Pins) -> None:
+        self._connection.rpc.request(call, self._take_answer)
         if not self._was_sent:
             self._was_sent = True
+            if self._around.prover:
+                self._around.prover.begin_turn()
             self._connection.tasks.start_soon(self._keep_time)
         self._do(self.machine.send(pins, anyio.current_time()))
 
-    def note(self, event: Update | Sign | ToolSummary) -> None:
+    def note(self, event: Event) -> None:
         self._do(self.machine.note(event))
 
     def note_tool_call(self) -> None:
@@ -84,6 +86,11 @@ class TurnDriver:
         self.machine.outcome.note_action()
 
     def cancel(self) -> None:
+        try:
+            self._connection.rpc.check(_STEP)
+        except AgentError as error:
+            # While the turn waits for sub-agents no call is open, whose failure would tell it this.
+            self._do(self.machine.answer(None, error))
         self._do(self.machine.cancel())
 
     def fail(self, error: Exception) -> None:
@@ -118,6 +125,8 @@ class TurnDriver:
         for action in actions:
             if isinstance(action, TimeOut):
                 self.fail(self._connection.errors.timed_out(_STEP, *action))
+            elif isinstance(action, Stop):
+                self._connection.rpc.notify(requests.cancel(action.subagent or self._session_id))
             else:
                 self._begin(action)
 
@@ -125,7 +134,6 @@ class TurnDriver:
         if self._side_task and stage is not Stage.RUNNING:
             self._side_task.cancel()
         if stage is Stage.CANCELLING:
-            self._connection.rpc.notify(requests.cancel(self._call.params["sessionId"]))
             self._around.owed.withdraw_all()
         elif stage is Stage.SIGNING_IN:
             self._side_task = anyio.CancelScope()

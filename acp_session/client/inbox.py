@@ -27,6 +27,7 @@ from acp_session.protocol.updates import AgentMessageChunk, Update
 from acp_session.transport.rpc import Request
 from acp_session.turns.machine import Silence, Stage
 from acp_session.turns.outcome import MOST_WARNINGS
+from acp_session.values.reply import Cost
 from acp_session.values.secrets import Secrets
 
 # While an agent replays a conversation, these still speak of the session as it is now.
@@ -51,7 +52,9 @@ class Inbox:
             lambda ran: self.heed([ran]),
             connection.dialect.quirks.translations,
         )
-        self.keeper = RecordKeeper(request, connection.greeting, self.settings, connection.tasks)
+        self.keeper = RecordKeeper(
+            request, connection.greeting, self.settings, connection.tasks, connection.dialect.quirks
+        )
         self.secrets = Secrets(connection.errors.secrets)
         self.tools = OpenToolCalls()
         self.owed = answers.OwedAnswers(connection.tasks, self.fail)
@@ -69,6 +72,7 @@ class Inbox:
         if given.get("on_update") or self._handlers:
             self.callback = UpdateCallback(given.get("on_update"), connection.rpc.resume, self.fail)
         self._is_replaying = self._is_prompted_by_callback = False
+        self._at_work: dict[str | None, bool] = {}
         self._warnings: dict[signs.Warned, None] = {}
         self._failure: Exception | None = None
 
@@ -83,7 +87,7 @@ class Inbox:
     @property
     def can_wait(self) -> bool:
         if self.turn:
-            return self.behind and self.turn.machine.stage is Stage.RUNNING
+            return self.behind and self.turn.machine.stage in (Stage.RUNNING, Stage.WAITING)
         return not (self.is_closing or self.settings.being_changed)
 
     def silence(self) -> Silence:
@@ -109,6 +113,12 @@ class Inbox:
             )
         self.turn, self._is_prompted_by_callback = None, False
 
+    def unfinished_work(self) -> list[str]:
+        """What a close now would end, by name."""
+        working = [f"sub-agent {id}" for id in self._at_work if id]
+        is_busy = self.turn or (self.has_stirred and None in self._at_work)
+        return ["the agent's own work"] * bool(is_busy) + working
+
     def begin_closing(self) -> None:
         self.is_closing = True
         if self.turn:
@@ -131,10 +141,15 @@ class Inbox:
 
     def on_updates(self, session_id: str, updates: list[Update], size: int) -> bool:
         if session_id != self.keeper.session_id:
+            self._stir()
             updates = [] if self._is_replaying else self._of_a_subagent(session_id, updates)
             return self._pass_on(updates, size if updates else 0)
         if self._is_replaying:
             updates = self._without_history(updates)
+        elif self.turn is None and not all(
+            isinstance(update, _OF_THE_PRESENT) for update in updates
+        ):
+            self._stir()
         # This loop runs for every chunk, so what only needs noting is noted here, with no call.
         text, follows_a_tool_update = self.turn.text if self.turn else None, False
         for update in updates:
@@ -205,16 +220,24 @@ class Inbox:
 
     def heed(self, found: Iterable[signs.Sign]) -> None:
         for sign in found:
-            if isinstance(sign, signs.Switched):
-                self.settings.switch(*sign)
-            elif isinstance(sign, signs.UsedTokens):
+            match sign:
+                case signs.Switched(setting, value):
+                    self.settings.switch(setting, value)
+                case signs.CostStandsAt(amount):
+                    self.keeper.costs.start_at(Cost(amount=amount, currency="USD"))
                 # Before the negotiation, it may speak of an earlier conversation.
-                if self.settings.negotiated:
-                    self.keeper.note_usage(sign.model)
-            elif self.turn:
+                case signs.UsedTokens(model) if self.settings.negotiated:
+                    self.keeper.note_usage(model)
+                case signs.Working(id, True):
+                    self._at_work[id] = True
+                case signs.Working(id, False):
+                    self._at_work.pop(id, None)
+                case signs.Logged() if not self.turn:
+                    self.keeper.note_between_turns(sign)
+                case signs.Warned() if not self.turn and len(self._warnings) < MOST_WARNINGS:
+                    self._warnings[sign] = None
+            if self.turn:
                 self.turn.note(sign)
-            elif isinstance(sign, signs.Warned) and len(self._warnings) < MOST_WARNINGS:
-                self._warnings[sign] = None
 
     def _observe(self, update: Update) -> None:
         found = [*self._dialect.read_update(update)]
@@ -229,21 +252,38 @@ class Inbox:
         elif type(update) is wire.Notice and update.severity in wire.WARNING_SEVERITIES:
             self._warn(": ".join(filter(None, (update.title, update.description))))
         elif type(update) is wire.SubagentUpdate:
-            self._adopt(update.session_id)
+            self._follow_subagent(update)
+        elif type(update) is wire.UsageUpdate and update.cost:
+            self._note_cost(Cost(amount=update.cost.amount, currency=update.cost.currency))
         # A tool call that only carries a warning is no work of the turn's.
         if self.turn and not (found and isinstance(found[0], signs.Warned)):
             self.turn.note(update)
         self.heed(found)
+
+    def _stir(self) -> None:
+        if self.turn is None and self.keeper.has_been_prompted:
+            self.has_stirred = True
+            self.keeper.costs.fall_behind()
 
     def _note_tool(self, update: ToolCall | ToolCallUpdate) -> None:
         self.tools.note(update)
         if self.turn:
             self.turn.note_tool_call()
 
-    def _adopt(self, subagent: str) -> None:
+    def _note_cost(self, count: Cost) -> None:
+        costs = self.keeper.costs
+        if not self.settings.negotiated:
+            costs.start_at(count)
+        elif costs.report(count) and costs.total and self.turn:
+            self.turn.note(costs.total)
+
+    def _follow_subagent(self, update: wire.SubagentUpdate) -> None:
+        subagent, state = update.session_id, dig(update.model_extra, "state", "state")
         if not self._connection.receiver_of(subagent):
             self.heed([signs.RanOn("model", None, subagent)])
             self._connection.attach(subagent, self)
+        if state:
+            self.heed([signs.Working(subagent, state in wire.WORKING_STATES)])
 
     def _of_a_subagent(self, subagent: str, updates: list[Update]) -> list[Update]:
         """Its tool calls are the session's own. Its text and its options are not."""
@@ -267,11 +307,7 @@ class Inbox:
         return [update for update in updates if isinstance(update, _OF_THE_PRESENT)]
 
     def _pass_on(self, updates: list[Update], size: int) -> bool:
-        if self.turn:
-            has_room = self.turn.receive(updates, size)
-        else:
-            has_room = True
-            self.has_stirred |= not all(isinstance(update, _OF_THE_PRESENT) for update in updates)
+        has_room = not self.turn or self.turn.receive(updates, size)
         return self._call_back(updates, size) and has_room if self.callback else has_room
 
     def _call_back(self, items: list[Any], size: int) -> bool:

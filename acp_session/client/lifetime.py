@@ -17,6 +17,7 @@ from acp_session.client.concurrency import if_interrupted
 from acp_session.client.connection import Connection
 from acp_session.client.inbox import Inbox
 from acp_session.client.negotiator import Negotiator
+from acp_session.client.proving import Prover, prover_for
 from acp_session.client.request import SessionRequest
 from acp_session.errors import AgentError, NegotiationError, SessionStateError
 from acp_session.protocol import requests
@@ -60,6 +61,7 @@ class Lifetime:
         self.connection = connection
         self.inbox = Inbox(request, connection)
         self.negotiator = Negotiator(request, connection, self.inbox.settings, self.inbox.keeper)
+        self.prover: Prover | None = None
         self.closed = anyio.Event()
         self._phase = Phase.OPENING
         self._on_closed = on_closed
@@ -105,8 +107,11 @@ class Lifetime:
         connection, inbox = self.connection, self.inbox
         if connection.rpc.alive:
             self._refusal = "The session is closed."
+        if unfinished := inbox.unfinished_work():
+            self.request.log.warning("work_ended_by_close", work=unfinished)
         inbox.begin_closing()
-        if inbox.turn or inbox.callback or inbox.keeper.saves or connection.can_close_sessions:
+        is_busy = inbox.turn or inbox.has_stirred or inbox.callback or inbox.keeper.saves
+        if is_busy or connection.can_close_sessions:
             connection.tasks.start_soon(self._close)
             # This comes last, so that if Ctrl-C cuts us short, the agent's shutdown begins again.
             self._move(Phase.CLOSING)
@@ -160,6 +165,9 @@ class Lifetime:
             keeper.note_failed_start(error)
             with keeper.explaining(request.wanted):
                 raise
+        self.prover = prover_for(self.connection, request, keeper.session_id)
+        if self.prover and request.resume:
+            await self.prover.after_a_resume()
         await keeper.save_now()
         self._move(Phase.IDLE)
         current = {name: inbox.settings.state.current(name) for name in ("model", "effort", "mode")}
@@ -171,6 +179,8 @@ class Lifetime:
             with anyio.move_on_after(shutdown):
                 if inbox.turn:
                     await inbox.turn.wait_while(Stage.CANCELLING)
+                elif self.prover and inbox.has_stirred:
+                    await self.prover.catch_up(has_stirred=True)
                 session_id = inbox.keeper.session_id
                 if connection.receiver_of(session_id) is inbox and connection.can_close_sessions:
                     call = requests.close_session(session_id)

@@ -19,6 +19,7 @@ from acp_session.client.request import (
 )
 from acp_session.client.session import Session
 from acp_session.client.settings import SessionSettings
+from acp_session.dialects.base import Quirks
 from acp_session.errors import AgentError, NegotiationError, SignInRequiredError
 from acp_session.negotiation.runtimes import configuration_of
 from acp_session.negotiation.steps import undoing
@@ -70,7 +71,7 @@ async def started(runtime: Runtime, keywords: Keywords) -> AsyncIterator[tuple[S
             # The agent never got as far as a session, which would have saved its own record.
             async with bare_task_group() as tasks:
                 settings = SessionSettings(request.wanted, request.log, lambda _: None, {})
-                keeper = RecordKeeper(request, Greeting(), settings, tasks)
+                keeper = RecordKeeper(request, Greeting(), settings, tasks, Quirks())
                 keeper.note_failed_start(error)
                 keeper.note_close()
         raise

@@ -1,12 +1,13 @@
 """Says when a session's log is read, and hands what it holds to the turn."""
 
+from collections.abc import Sequence
 from math import inf
 
 import anyio
 
 from acp_session.client.connection import Connection
-from acp_session.dialects.signs import Covered, Logged
-from acp_session.dialects.testimony import testimony
+from acp_session.client.request import SessionRequest
+from acp_session.dialects.testimony import Word, testimony
 from acp_session.turns.machine import Stage, TurnMachine
 from acp_session.waking import Signal
 from acp_session.witness.reading import LogWitness
@@ -20,7 +21,10 @@ _AFTER_A_TOOL_CALL = 0.15
 class Prover:
     """Reads at a turn's tool calls, so that drift is stopped early, and again at its end."""
 
-    def __init__(self, connection: Connection, witness: LogWitness, session_id: str) -> None:
+    def __init__(
+        self, connection: Connection, witness: LogWitness, session_id: str, timeout: float | None
+    ) -> None:
+        self._timeout = timeout
         self._connection = connection
         self._witness = witness
         self._session_id = session_id
@@ -28,15 +32,20 @@ class Prover:
         self._reading_for: TurnMachine | None = None
         self._woken = Signal()
 
-    async def before_a_prompt(self, timeout: float | None, *, has_stirred: bool) -> list[Logged]:
-        """Returns the requests since the last turn, which must not count against the next."""
-        requests = []
+    async def after_a_resume(self) -> None:
+        with anyio.move_on_after(self._timeout):
+            if start := await self._witness.pass_over_history():
+                self._tell([start])
+
+    async def catch_up(self, *, has_stirred: bool) -> None:
+        """Tells of the requests since the last turn, which must not count against the next."""
         if has_stirred or not self._witness.is_level:
-            with anyio.move_on_after(timeout):
-                requests = await self._witness.read()
+            with anyio.move_on_after(self._timeout):
+                self._tell(await self._witness.read())
+
+    def begin_turn(self) -> None:
         self._witness.begin_turn()
         self._read_at, self._due_at = -inf, inf
-        return requests
 
     def note_tool_call(self, turn: TurnMachine) -> None:
         if self._due_at == inf:
@@ -60,22 +69,22 @@ class Prover:
                 found = await self._witness.testify(
                     subagents, last_message, should_have_ended=ended
                 )
-                self._tell(turn, *found)
+                self._tell([] if turn.is_over else found)
             elif anyio.current_time() < self._due_at:
                 await self._woken.wait_until(self._due_at)
             else:
                 self._read_at, self._due_at = anyio.current_time(), inf
-                if requests := await self._witness.read(subagents):
-                    self._tell(turn, requests, None)
+                requests = await self._witness.read(subagents)
+                self._tell([] if turn.is_over else requests)
 
-    def _tell(self, turn: TurnMachine, requests: list[Logged], covered: Covered | None) -> None:
-        if not turn.is_over:
-            self._connection.rpc.inject(testimony(self._session_id, requests, covered))
+    def _tell(self, words: Sequence[Word]) -> None:
+        if words:
+            self._connection.rpc.inject(testimony(self._session_id, words))
 
 
-def prover_for(connection: Connection, session_id: str, *, is_resumed: bool) -> Prover | None:
+def prover_for(connection: Connection, request: SessionRequest, session_id: str) -> Prover | None:
     dialect, files = connection.dialect, connection.link.files
     if not (files and (place := dialect.quirks.log)):
         return None
-    witness = LogWitness(dialect, place, files, session_id, is_resumed=is_resumed)
-    return Prover(connection, witness, session_id)
+    witness = LogWitness(dialect, place, files, session_id, is_resumed=bool(request.resume))
+    return Prover(connection, witness, session_id, request.timeouts.shutdown)

@@ -8,13 +8,15 @@ from anyio.abc import TaskGroup
 
 from acp_session.client.request import SessionRequest
 from acp_session.client.settings import SessionSettings
+from acp_session.dialects.base import Quirks
+from acp_session.dialects.signs import Delegated, Logged
 from acp_session.errors import AgentError, NegotiationError
 from acp_session.negotiation.wanted import Wanted
 from acp_session.protocol.answers import Greeting
 from acp_session.store.save_queue import SaveQueue
+from acp_session.turns.cost import CostCounter
 from acp_session.turns.machine import Result, TurnMachine
-from acp_session.values.record import SessionRecord, TurnRecord
-from acp_session.values.reply import Cost
+from acp_session.values.record import MOST_CHANGES, ModelUse, SessionRecord, TurnRecord
 
 _TICK = timedelta(microseconds=1)
 
@@ -28,6 +30,7 @@ class RecordKeeper:
         greeting: Greeting,
         settings: SessionSettings,
         tasks: TaskGroup,
+        quirks: Quirks,
     ) -> None:
         earlier, store = request.resume, request.keywords.get("store")
         self.saves: SaveQueue | None = None
@@ -40,7 +43,9 @@ class RecordKeeper:
         self._usage_models: dict[str, None] = {}
         self._last_turn: TurnRecord | None = None
         self._turn_count = earlier.turn_count if earlier else 0
-        self._total_cost = earlier.total_cost if earlier else None
+        self._between_turns: dict[ModelUse, None] = {}
+        total = earlier.total_cost if earlier else None
+        self.costs = CostCounter(total, _count_at_the_start(earlier, quirks))
         self._created_at = self._updated_at = datetime.now(UTC)
         self._closed_at: datetime | None = None
         # What the last turn showed in place of the options, which stands until the next prompt.
@@ -50,11 +55,19 @@ class RecordKeeper:
         self._failure: str | None = None
         self._offers_saved_at: datetime | None = None
 
+    @property
+    def has_been_prompted(self) -> bool:
+        return self._last_turn is not None
+
     def note_session(self, session_id: str) -> None:
         self.session_id = session_id
 
     def note_usage(self, model: str) -> None:
         self._usage_models[model] = None
+
+    def note_between_turns(self, request: Logged) -> None:
+        if len(self._between_turns) < MOST_CHANGES:
+            self._between_turns[ModelUse(model=request.model, effort=request.effort)] = None
 
     def note_failed_start(self, error: NegotiationError | AgentError) -> None:
         self._failure = error.reason if isinstance(error, NegotiationError) else error.kind
@@ -63,12 +76,17 @@ class RecordKeeper:
         self._seen = {}
 
     def note_prompt(self) -> None:
+        self.costs.begin_turn()
         self._seen, self._at_the_prompt = {}, (datetime.now(UTC), self._settings.reported())
 
     def note_turn(self, turn: TurnMachine, result: Result) -> None:
         (started_at, reported), (reply, judgement, _) = self._at_the_prompt, result
         self._seen = turn.shown_instead(reported, self._settings.reported())
         subagents = tuple(turn.ledger.subagents().values())
+        # A sub-agent that has no session of its own is not in its agent's count.
+        has_cost = turn.has_whole_cost and not turn.ledger.has(Delegated)
+        if not turn.has_whole_cost and turn.outcome.has_done_anything:
+            self.costs.fall_behind()
         self._turn_count += 1
         self._last_turn = TurnRecord(
             number=self._turn_count,
@@ -81,13 +99,12 @@ class RecordKeeper:
             subagents=subagents,
             # No agent counts the tokens of its sub-agents.
             usage=None if subagents else turn.outcome.whole_usage,
-            cost=self._cost_since(reply.cost) if reply.cost else None,
+            cost=self.costs.spent() if has_cost else None,
             stop_reason=reply.stop_reason,
             failure=result.failure,
             verdict=judgement.verdict,
             why=judgement.why,
         )
-        self._total_cost = reply.cost or self._total_cost
         self._log_turn(self._last_turn)
         self.save()
 
@@ -155,8 +172,9 @@ class RecordKeeper:
             system_prompt_digest=earlier.system_prompt_digest if earlier else digest,
             changes=tuple(settings.changes),
             usage_models=tuple(self._usage_models),
+            between_turns=tuple(self._between_turns),
             turn_count=self._turn_count,
-            total_cost=self._total_cost,
+            total_cost=self.costs.total,
             last_turn=self._last_turn,
         )
 
@@ -183,12 +201,11 @@ class RecordKeeper:
         changes = self._settings.changes
         return max(self._updated_at, changes[-1].at) if changes else self._updated_at
 
-    def _cost_since(self, total: Cost) -> Cost | None:
-        """Agents report the conversation's cost so far."""
-        before, earlier = self._total_cost, self._request.resume
-        if before is None:
-            # A record of format 1 does not say what its turns had cost.
-            return None if earlier and earlier.format_version == 1 else total
-        if before.currency != total.currency or before.amount > total.amount:
-            return total  # The agent has started counting afresh.
-        return Cost(amount=round(total.amount - before.amount, 12), currency=total.currency)
+
+def _count_at_the_start(earlier: SessionRecord | None, quirks: Quirks) -> float | None:
+    """Where the agent's count of cost stands as the session opens, if that is certain."""
+    if earlier is None:
+        return 0
+    last, total = earlier.last_turn, earlier.total_cost
+    is_up_to_date = earlier.closed_at and total and (last is None or last.cost)
+    return total.amount if total and is_up_to_date and quirks.cost_carries_over else None

@@ -12,7 +12,6 @@ from pydantic import ValidationError
 from acp_session.client.concurrency import require_thread
 from acp_session.client.driver import Surroundings, TurnDriver
 from acp_session.client.lifetime import Lifetime
-from acp_session.client.proving import prover_for
 from acp_session.client.turn import Turn
 from acp_session.errors import AcpSessionError, ConfigurationError, SessionStateError, explain
 from acp_session.negotiation.resolving import resolve_change
@@ -49,7 +48,7 @@ class Session:
         self._turn: TurnDriver | None = None
         self._last_message_ids: list[MessageId] = []
         is_new = self._request.resume is None
-        self._prover = prover_for(self._connection, self.id, is_resumed=not is_new)
+        self._prover = lifetime.prover
         # Text may trail the opening, as it may a turn, and must not join the first reply.
         self._banner_until = deadline_after(self._request.settle if is_new else 0)
 
@@ -110,18 +109,24 @@ class Session:
 
     async def steer(self, prompt: Prompt) -> None:
         """Adds to the running turn. If none runs it raises `SessionStateError`, and starts none."""
-        call, turn, rpc = self._checked(prompt, requests.steer), self._turn, self._connection.rpc
+        call, turn, rpc = self._checked(prompt), self._turn, self._connection.rpc
+        self._connection.require(steering := requests.steer(call))
         if turn:
             await turn.wait_while(Stage.PREPARING, Stage.SIGNING_IN)
-        self._lifetime.check_usable(call.method)
+        self._lifetime.check_usable(steering.method)
         # An answer that is already in the pipe has ended the turn.
         rpc.catch_up()
-        if turn is None or turn.machine.stage is not Stage.RUNNING:
+        if turn is None or turn.machine.stage not in (Stage.RUNNING, Stage.WAITING):
             raise SessionStateError("No turn is running, so there is none to steer.")
         if command := requests.slash_command(call):
             turn.machine.outcome.note_command(command)
-        outcome = await rpc.call(call, read_steering, self._request.timeouts.request, "request")
-        if outcome != "injected":
+        outcome, timeout = "answered", self._request.timeouts.request
+        if turn.machine.stage is Stage.RUNNING:
+            outcome = await rpc.call(steering, read_steering, timeout, "request")
+        if outcome != "injected" and turn.machine.stage is Stage.WAITING:
+            # The agent has answered and only waits for sub-agents, so it takes a prompt instead.
+            turn.send(call, turn.machine.pins)
+        elif outcome != "injected":
             raise SessionStateError(f"The turn could no longer be steered ({outcome}).")
         if turn.machine.outcome.cancelled_by:
             raise SessionStateError("The turn was cancelled while it was being steered.")
@@ -181,10 +186,10 @@ class Session:
         of_the_agent = await self._stop_agent() if self._stop_agent else None
         return self._inbox.take_failure() or of_the_agent
 
-    def _checked(self, prompt: Prompt, sent_as: Callable[[Call], Call] = lambda call: call) -> Call:
+    def _checked(self, prompt: Prompt) -> Call:
         require_thread(self._thread)
         try:
-            call = sent_as(requests.prompt(self.id, prompt))
+            call = requests.prompt(self.id, prompt)
         except ValidationError as error:
             raise ConfigurationError(f"The prompt is wrong: {explain(error)}.") from None
         self._connection.require(call)
@@ -203,7 +208,7 @@ class Session:
                 self._connection.rpc.catch_up()
                 if failure := inbox.take_failure():
                     raise failure
-                await self._send(driver)
+                await self._send(driver, call)
                 async with Turn(driver, inbox, self._connection.errors) as turn:
                     yield turn
             finally:
@@ -216,7 +221,7 @@ class Session:
 
         async def sign_in_and_send() -> None:
             await connection.sign_in(request.timeouts)
-            await self._send(driver)
+            await self._send(driver, call)
 
         kind, dialect, errors = request.wanted.kind, connection.dialect, connection.errors
         error_pattern = (kind and kind.error_pattern) or dialect.kind.error_pattern
@@ -235,22 +240,21 @@ class Session:
             sign_in_and_send,
             self._turn_ended,
         )
-        driver = TurnDriver(machine, call, around, streamed=streamed)
+        driver = TurnDriver(machine, self.id, around, streamed=streamed)
         return driver
 
-    async def _send(self, driver: TurnDriver) -> None:
+    async def _send(self, driver: TurnDriver, call: Call) -> None:
         """Sends a turn's prompt on checked settings, unless the turn is cancelled first."""
         inbox, step = self._inbox, requests.PROMPT_METHOD
         await self._restore(step, undo_drift=True)
         with inbox.keeper.explaining(inbox.settings.wanted):
             await self._negotiator.prepare(is_command=bool(driver.machine.outcome.command))
         if self._prover:
-            timeout = self._request.timeouts.shutdown
-            await self._prover.before_a_prompt(timeout, has_stirred=inbox.has_stirred)
+            await self._prover.catch_up(has_stirred=inbox.has_stirred)
         self._lifetime.check_usable(step)
         if not driver.machine.is_over:
             bind_subagents = self._request.keywords.get("subagents") == "pinned"
-            driver.send(Pins(inbox.settings.pinned(), bind_subagents))
+            driver.send(call, Pins(inbox.settings.pinned(), bind_subagents))
             inbox.keeper.note_prompt()
             inbox.begin_turn(driver)
 

@@ -60,6 +60,8 @@ class Quirks(NamedTuple):
     """Whether `read_update` must be shown every update of a tool call, even with no `_meta`."""
     counts_last_request: bool = False
     """Whether a prompt's usage leaves out the requests before a tool call."""
+    cost_carries_over: bool = False
+    """Whether its count of cost goes on from where it stood, however its last process ended."""
     set_before_command: str | None = None
     """An option that must be set to its own value for a slash command to run on the pins."""
 

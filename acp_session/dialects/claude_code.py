@@ -10,11 +10,14 @@ from acp_session.dialects.reasons import Diagnosis, diagnose
 from acp_session.dialects.signs import (
     AnsweredBy,
     Compacted,
+    CostStandsAt,
+    Launched,
     Logged,
     Retrying,
     Sign,
     UsedTokens,
     Warned,
+    Working,
 )
 from acp_session.protocol.base import Json, dig, objects, text_or_none
 from acp_session.protocol.updates import Update
@@ -82,6 +85,7 @@ class ClaudeCode(Dialect):
                 "{id}/subagents/*/*/agent-*.jsonl",
             ),
             words=(b'"assistant"', b'"api-request"'),
+            cost_word=b'"cost-state"',
         ),
         switch_replies={"/effort": r"(?:Set effort level|Effort level set) to (\w+)"},
     )
@@ -97,14 +101,17 @@ class ClaudeCode(Dialect):
             env["CLAUDE_CODE_NO_MODEL_FALLBACK"] = "1"
         if situation.pins_subagents:
             env |= _SUBAGENTS_ON_THE_PINS
-        raw = [{"type": "system", "subtype": "api_retry"}]
+        raw = [{"type": "system", "subtype": s} for s in ("api_retry", "session_state_changed")]
         return {"claudeCode": {"options": {"settings": settings}, "emitRawSDKMessages": raw}}
 
     def read_notification(self, method: str, params: Any) -> Iterable[Sign]:
         if method != "_claude/sdkMessage":
             return
         message = dig(params, "message")
-        if dig(message, "subtype") == "api_retry":
+        if dig(message, "subtype") == "session_state_changed":
+            # It stays busy until its sub-agents have ended and it has spoken of them.
+            yield Working(None, message.get("state") != "idle")
+        elif dig(message, "subtype") == "api_retry":
             # With no status, it did not reach the provider at all.
             found = diagnose("", message.get("error_status") or 503)
             delay = message.get("retry_delay_ms")
@@ -118,12 +125,16 @@ class ClaudeCode(Dialect):
                 yield AnsweredBy(model)
         elif dig(update.meta, "claudeCode", "toolName") == "compact":
             yield Compacted()
+        elif dig(update.meta, "claudeCode", "toolResponse", "status") == "async_launched":
+            yield Launched()
         elif task := dig(update.meta, "claudeCode", "toolResponse", "backgroundTaskId"):
             yield Warned(f"A command was left in the background ({task}). Closing stops it.")
 
     def read_log(self, line: Json, source: Source) -> Iterable[LogSign]:
         subagent, message = text_or_none(line.get("agentId")), line.get("message")
-        if line.get("type") == "api-request" and line.get("querySource") == "sdk":
+        if line.get("type") == "cost-state" and type(line.get("totalCostUSD")) in (int, float):
+            yield CostStandsAt(line["totalCostUSD"])
+        elif line.get("type") == "api-request" and line.get("querySource") == "sdk":
             # Only this line shows a request that names the effort and switches thinking off.
             if (thinking := dig(line, "params", "thinking", "type")) in (None, "disabled"):
                 yield Logged(text_or_none(dig(line, "params", "model")), thinking and "none")

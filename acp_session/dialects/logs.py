@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from acp_session.dialects.signs import Logged
+from acp_session.dialects.signs import CostStandsAt, Logged
 from acp_session.protocol.base import dig, text_or_none
 
 
@@ -19,6 +19,8 @@ class LogPlace(NamedTuple):
     files: tuple[str, ...]
     words: tuple[bytes, ...]
     subagents: str | None = None
+    cost_word: bytes | None = None
+    """It marks the line from which a resumed agent takes its count of cost."""
 
 
 class Source(NamedTuple):
@@ -48,7 +50,7 @@ class AlsoIn(NamedTuple):
     id: str
 
 
-LogSign = Logged | Finished | Unfinished | AlsoIn
+LogSign = Logged | Finished | Unfinished | AlsoIn | CostStandsAt
 
 
 def logged(fields: Any, model: str, effort: str, subagent: str | None = None) -> Logged:

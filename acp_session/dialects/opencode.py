@@ -38,6 +38,7 @@ class OpenCode(Dialect):
         modes=("build", "plan"),
         witnessed=("model", "effort"),
         translations={"high": ("16000 tokens",), "max": ("31999 tokens",)},
+        cost_carries_over=True,
         reads_tool_output=True,
         counts_last_request=True,
     )

@@ -60,6 +60,26 @@ class Delegated(NamedTuple):
     id: str
 
 
+class Working(NamedTuple):
+    """A sub-agent has started or stopped work. With no id, it is the agent itself.
+
+    An agent may go on by itself after it has answered, to say what its sub-agents have done.
+    """
+
+    subagent: str | None
+    is_working: bool
+
+
+class Launched(NamedTuple):
+    """The agent has left work in the background, which it will come back to."""
+
+
+class CostStandsAt(NamedTuple):
+    """The agent's count of cost carries on from here, in US dollars."""
+
+    amount: float
+
+
 class Failed(NamedTuple):
     """The turn has failed, whatever its stop reason. Without `words`, its last message says why."""
 
@@ -95,6 +115,9 @@ Sign = (
     | Covered
     | Switched
     | Delegated
+    | Working
+    | Launched
+    | CostStandsAt
     | Failed
     | Recovered
     | Retrying

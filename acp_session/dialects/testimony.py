@@ -5,22 +5,34 @@ message, and a replay or a stand-in can say it.
 """
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
-from acp_session.dialects.signs import Covered, Logged
-from acp_session.protocol.base import Json, dig, objects, text_or_none
+from acp_session.dialects.signs import CostStandsAt, Covered, Logged
+from acp_session.protocol.base import Json, objects, text_or_none
 
 TESTIMONY_METHOD = "_acp-session/witness"
 
 
-def testimony(session_id: str, requests: Iterable[Logged], covered: Covered | None = None) -> Json:
-    listed = [{key: value for key, value in r._asdict().items() if value} for r in requests]
-    params = {"sessionId": session_id, "requests": listed, **(covered._asdict() if covered else {})}
+Word = Logged | Covered | CostStandsAt
+
+
+def testimony(session_id: str, words: Iterable[Word]) -> Json:
+    params: Json = {"sessionId": session_id, "requests": []}
+    for word in words:
+        if isinstance(word, Logged):
+            params["requests"].append(
+                {key: value for key, value in word._asdict().items() if value}
+            )
+        elif isinstance(word, Covered):
+            params["gap"] = word.gap
+        else:
+            params["cost"] = word.amount
     return {"jsonrpc": "2.0", "method": TESTIMONY_METHOD, "params": params}
 
 
-def read_testimony(params: Any) -> Iterator[Logged | Covered]:
-    for request in objects(dig(params, "requests")):
+def read_testimony(params: Json) -> Iterator[Word]:
+    for request in objects(params.get("requests")):
         yield Logged(*(text_or_none(request.get(key)) for key in Logged._fields))
+    if type(params.get("cost")) in (int, float):
+        yield CostStandsAt(params["cost"])
     if "gap" in params:
         yield Covered(None if params["gap"] is None else str(params["gap"]))

@@ -7,6 +7,7 @@ from acp_session.protocol.content import ContentBlock, TextBlock
 from acp_session.protocol.tools import ToolCall, ToolCallUpdate
 
 UPDATE_METHOD = "session/update"
+WORKING_STATES = ("running", "requires_action")
 WARNING_SEVERITIES = ("warning", "error")
 
 

@@ -1,7 +1,8 @@
 """Lets a transcript of format 1 replay with the result that it was recorded with.
 
 Those releases had no witness. They found drift by a hook, and by a call of their own after the
-turn. What those showed is said again here as a witness would say it.
+turn. What those showed is said again here as a witness would say it. A turn whose witness has
+already told of a gap does not wait for sub-agents, and those releases did not.
 """
 
 import re
@@ -24,14 +25,14 @@ def with_a_witness(entries: Sequence[Entry]) -> Iterator[Entry]:
         session, message = session_id_in(entry.message.get("params")) or "", entry.message
         if _is_check(entry):
             found = _found_by(message, _agents_part(entries, at))
-            yield Entry(entry.line, "agent", testimony(session, found, _NO_PROOF))
+            yield Entry(entry.line, "agent", testimony(session, [*found, _NO_PROOF]))
         yield entry
         if hooked := _HOOKS_EFFORT.fullmatch(str(dig(message, "params", "message", "stdout"))):
             logged = Logged(None, hooked[1] or "none")
             yield Entry(entry.line, "agent", testimony(session, [logged]))
         is_prompt = message.get("method") == PROMPT_METHOD and not _is_check(entry)
         if is_prompt and not _is_checked(entries, at):
-            yield Entry(entry.line, "agent", testimony(session, [], _NO_PROOF))
+            yield Entry(entry.line, "agent", testimony(session, [_NO_PROOF]))
 
 
 def _is_check(entry: Entry) -> bool:

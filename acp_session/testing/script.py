@@ -2,10 +2,11 @@
 
 import re
 import uuid
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self, get_args
 
+from acp_session.dialects.demo import BUSY_METHOD
 from acp_session.dialects.signs import Covered, Logged
 from acp_session.dialects.testimony import testimony
 from acp_session.errors import ConfigurationError
@@ -32,7 +33,36 @@ class ScriptedTurn:
     settings: Logged
     change: Callable[[Json], list[Json]]
     answers: list[Any]
+    prompt_id: Any
+    """It is `None` once the prompt has been answered."""
     result: Json = field(default_factory=lambda: {"stopReason": "end_turn"})
+    last_words: list[Covered] = field(default_factory=list)
+    subagent: str | None = None
+    reports: list[Json] = field(default_factory=list)
+
+    def go_to_the_background(self) -> Iterator[Json]:
+        self.subagent = str(uuid.uuid4())
+        yield self.message(BUSY_METHOD, busy=True)
+        yield self._subagent_is("running")
+        yield testimony(self.session_id, [self.settings._replace(subagent=self.subagent)])
+        id, self.prompt_id = self.prompt_id, None
+        yield {"id": id, "result": self.result}
+
+    def end(self, answer: Json) -> Iterator[Json]:
+        if self.subagent and "error" in answer:
+            raise AssertionError("The script fails a prompt that in_background() has answered.")
+        for word in self.last_words:
+            yield testimony(self.session_id, [word])
+        if self.subagent is None:
+            yield {"id": self.prompt_id, **answer}
+            return
+        yield self._subagent_is("idle")
+        # Only a report that follows a sub-agent's end is known to hold all of its cost.
+        yield from self.reports[-1:]
+        yield self.message(BUSY_METHOD, busy=False)
+
+    def _subagent_is(self, state: str) -> Json:
+        return self.update("subagent_update", sessionId=self.subagent, state={"state": state})
 
     def update(self, kind: str, /, **fields: Any) -> Json:
         return self.message("session/update", update={"sessionUpdate": kind, **fields})
@@ -105,7 +135,9 @@ class Step(NamedTuple):
         def play(turn: ScriptedTurn) -> Playing:
             counts = {"inputTokens": input_tokens, "outputTokens": output_tokens}
             turn.result["usage"] = counts | {"totalTokens": total}
-            yield turn.update("usage_update", used=total, size=max(total, 200_000), **priced)
+            size = max(total, 200_000)
+            turn.reports.append(turn.update("usage_update", used=total, size=size, **priced))
+            yield turn.reports[-1]
 
         return cls(play)
 
@@ -129,6 +161,18 @@ class Step(NamedTuple):
         return cls(play)
 
     @classmethod
+    def in_background(cls, *steps: "Step") -> Self:
+        """Starts a sub-agent and answers the prompt. These steps and any later ones then follow."""
+
+        def play(turn: ScriptedTurn) -> Playing:
+            if turn.subagent is None:
+                yield from turn.go_to_the_background()
+            for step in steps:
+                yield from step.play(turn)
+
+        return cls(play)
+
+    @classmethod
     def run_on(cls, *, model: str | None = None, effort: str | None = None) -> Self:
         """Makes a request on another model or effort, which only its witness tells of."""
 
@@ -143,9 +187,8 @@ class Step(NamedTuple):
         """Leaves the turn unproven."""
 
         def play(turn: ScriptedTurn) -> Playing:
-            yield testimony(
-                turn.session_id, [], Covered("The script has the stand-in lose its log.")
-            )
+            turn.last_words.append(Covered("The script has the stand-in lose its log."))
+            yield from ()
 
         return cls(play)
 

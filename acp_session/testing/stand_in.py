@@ -3,6 +3,7 @@
 import uuid
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -81,8 +82,8 @@ class StandIn:
             raise TypeError("A script has a list of steps for each turn, as in [[Step.say(...)]].")
         self._other_options = _other_options(None)
         self._sessions: dict[str, dict[str, str]] = {}
-        # By session: the prompt's id, its steps, and the id of the request that they wait on.
-        self._turns: dict[str, tuple[Any, Playing, Any]] = {}
+        # By session: its turn, the steps to come, and the id of the request that they wait on.
+        self._turns: dict[str, tuple[ScriptedTurn, Playing, Any]] = {}
 
     def runtime(self, **fields: Any) -> RuntimeConfig:
         """A configuration that runs it in this process. `fields` are `RuntimeConfig`'s."""
@@ -105,20 +106,29 @@ class StandIn:
             for waiting in [s for s, (*_, request) in self._turns.items() if request == id]:
                 yield from self._play(waiting, message)
         elif method == "session/cancel" and session in self._turns:
-            yield {"id": self._turns.pop(session)[0], "result": {"stopReason": "cancelled"}}
-        elif method == "session/prompt" and session in self._sessions:
-            self._turns[session] = id, self._turn(id, session, _text(params)), None
-            yield from self._play(session, None)
-        elif method == STEER_METHOD and session in self._turns:
+            yield from self._turns.pop(session)[0].end({"result": {"stopReason": "cancelled"}})
+        elif method in (STEER_METHOD, "session/prompt") and session in self._turns:
+            # A prompt steers a turn that has been answered, and whose background work goes on.
             self.answers.append(_text(params))
-            yield {"id": id, "result": {"outcome": "injected"}}
+            yield {"id": id, "result": {"outcome": "injected", "stopReason": "end_turn"}}
             if self._turns[session][2] is None:
                 yield from self._play(session, None)
+        elif method == "session/prompt" and session in self._sessions:
+            self.prompts.append(
+                prompted := Prompted(_text(params), *map(self._sessions[session].get, _CATEGORIES))
+            )
+            settings, change = (
+                Logged(prompted.model, prompted.effort),
+                partial(self._change, session),
+            )
+            turn = ScriptedTurn(session, settings, change, self.answers, id)
+            self._turns[session] = turn, self._turn(turn, self._steps_for(prompted)), None
+            yield from self._play(session, None)
         elif id is not None:
             try:
                 yield {"id": id, "result": self._result(method, session, params)}
             except Refusal as refusal:
-                yield _error(id, refusal)
+                yield {"id": id, **_error(refusal)}
 
     def _result(self, method: str, session: str, params: Json) -> Json:
         if method == "initialize":
@@ -178,19 +188,15 @@ class StandIn:
             )
         return options
 
-    def _turn(self, id: Any, session: str, text: str) -> Playing:
-        prompted = Prompted(text, *map(self._sessions[session].get, _CATEGORIES))
-        self.prompts.append(prompted)
-        settings = Logged(prompted.model, prompted.effort)
-        yield testimony(session, [settings], Covered())
-        turn = ScriptedTurn(session, settings, partial(self._change, session), self.answers)
+    def _turn(self, turn: ScriptedTurn, steps: Sequence[Step]) -> Playing:
+        yield testimony(turn.session_id, [turn.settings, Covered()])
         try:
-            for step in self._steps_for(prompted):
+            for step in steps:
                 yield from step.play(turn)
-            ending = {"id": id, "result": turn.result}
         except Refusal as refusal:
-            ending = _error(id, refusal)
-        yield ending
+            yield from turn.end(_error(refusal))
+        else:
+            yield from turn.end({"result": turn.result})
 
     def _steps_for(self, prompt: Prompted) -> Sequence[Step]:
         if self._in_order:
@@ -202,14 +208,14 @@ class StandIn:
 
     def _play(self, session: str, answer: Json | None) -> Iterator[Json]:
         """Goes on with a turn until it ends, stalls, or waits for an answer."""
-        id, steps, _ = self._turns.pop(session)
-        while (sent := steps.send(answer)) and "id" not in sent:
-            answer = None
-            yield sent
-        if sent is None or "method" in sent:
-            self._turns[session] = id, steps, sent and sent["id"]
-        if sent:
-            yield sent
+        turn, steps, _ = self._turns.pop(session)
+        with suppress(StopIteration):
+            while (sent := steps.send(answer)) and not ("id" in sent and "method" in sent):
+                answer = None
+                yield sent
+            self._turns[session] = turn, steps, sent and sent["id"]
+            if sent:
+                yield sent
 
 
 def _other_options(kind: Kind | None) -> dict[str, Sequence[str]]:
@@ -239,5 +245,5 @@ def _from_mapping(efforts: Mapping[str, Sequence[str]]) -> Offers:
     )
 
 
-def _error(id: Any, refusal: Refusal) -> Json:
-    return {"id": id, "error": dict(zip(("code", "message", "data"), refusal.args, strict=False))}
+def _error(refusal: Refusal) -> Json:
+    return {"error": dict(zip(("code", "message", "data"), refusal.args, strict=False))}

@@ -1,11 +1,12 @@
 """A turn's state machine. Events and the time go in, and the actions to carry out come back.
 
-A turn is PREPARING until its prompt is sent, and then RUNNING. The agent's answer starts SETTLING,
-a short wait for text that trails the answer. While it is PROVING, the witness says what the turn's
-requests were, and after that the turn is OVER. An agent that asks for sign-in gets the prompt once
-more, by way of SIGNING_IN.
+A turn is PREPARING until its prompt is sent, and then RUNNING. If the agent answers while its
+sub-agents are at work, the turn is WAITING until they have ended and the agent has spoken of them.
+Then it is SETTLING, a short wait for text that trails the answer. While it is PROVING, the witness
+says what the turn's requests were, and after that the turn is OVER. An agent that asks for sign-in
+gets the prompt once more, by way of SIGNING_IN.
 
-A cancel starts CANCELLING, and if the agent does not answer that in time, the turn is ABANDONED.
+A cancel starts CANCELLING, and if the work has not stopped in time, the turn is ABANDONED.
 Any failure cancels the turn, and the first one is kept.
 
 The machine has no clock. Its driver calls `tick` after each move, and again at `next_tick`.
@@ -18,10 +19,9 @@ from typing import Literal, NamedTuple
 from acp_session.dialects import signs
 from acp_session.errors import AgentError, SignInRequiredError
 from acp_session.protocol.answers import Ending
-from acp_session.protocol.updates import Update
 from acp_session.turns import verdict
 from acp_session.turns.ledger import Entry, Ledger, Target, claims_of
-from acp_session.turns.outcome import Outcome, TurnFailure
+from acp_session.turns.outcome import Event, Outcome, TurnFailure
 from acp_session.values.kinds import DEFAULT_SETTLE
 from acp_session.values.reply import CancelledBy, FailureReason, Reply, ToolSummary
 from acp_session.values.runtime import Timeouts
@@ -34,6 +34,7 @@ class Stage(Enum):
 
     PREPARING = auto()
     RUNNING = auto()
+    WAITING = auto()
     SIGNING_IN = auto()
     CANCELLING = auto()
     SETTLING = auto()
@@ -42,23 +43,33 @@ class Stage(Enum):
     ABANDONED = auto()
 
 
-_Move = Literal["sent", "answered", "asked for sign-in", "cancelled", "wait over", "testified"]
+_Move = Literal[
+    "sent", "answered early", "done", "asked for sign-in", "cancelled", "wait over", "testified"
+]
 
 # A move that a stage does not list changes nothing.
 TRANSITIONS: dict[Stage, dict[_Move, Stage]] = {
     Stage.PREPARING: {"sent": Stage.RUNNING, "cancelled": Stage.OVER},
     Stage.RUNNING: {
-        "answered": Stage.SETTLING,
+        "done": Stage.SETTLING,
+        "answered early": Stage.WAITING,
         "asked for sign-in": Stage.SIGNING_IN,
         "cancelled": Stage.CANCELLING,
     },
+    Stage.WAITING: {"sent": Stage.RUNNING, "done": Stage.SETTLING, "cancelled": Stage.CANCELLING},
     Stage.SIGNING_IN: {"sent": Stage.RUNNING, "cancelled": Stage.OVER},
-    Stage.CANCELLING: {"answered": Stage.SETTLING, "wait over": Stage.ABANDONED},
+    Stage.CANCELLING: {"done": Stage.SETTLING, "wait over": Stage.ABANDONED},
     Stage.SETTLING: {"wait over": Stage.PROVING},
     Stage.PROVING: {"testified": Stage.OVER, "wait over": Stage.OVER},
     Stage.OVER: {},
     Stage.ABANDONED: {},
 }
+
+
+class Stop(NamedTuple):
+    """The action of sending a cancel to this sub-agent, or with no id to the agent itself."""
+
+    subagent: str | None = None
 
 
 class TimeOut(NamedTuple):
@@ -68,8 +79,8 @@ class TimeOut(NamedTuple):
     limit: str
 
 
-Action = Stage | TimeOut
-"""A stage asks the driver to do what begins it, such as sending the cancel for CANCELLING."""
+Action = Stage | TimeOut | Stop
+"""A stage asks the driver to do what begins it, such as reading the log for PROVING."""
 
 Silence = Literal["idle", "tool", "excused"]
 """Which limit applies to silence now. It is excused while the agent waits for us."""
@@ -116,7 +127,8 @@ class TurnMachine:
         self._check_at = -inf
         self._silent_checks = 0
         self._heard = -1
-        self._just_compacted = False
+        self._just_compacted = self._is_answered = self._has_delegated = False
+        self._working: dict[str | None, None] = {}
 
     @property
     def is_over(self) -> bool:
@@ -130,9 +142,12 @@ class TurnMachine:
         self.pins = pins
         self.limit_at = min(self.limit_at, _after(now, self._rules.timeouts.turn))
         self.outcome.note_answer(None, None)
+        self._is_answered = False
         return self._move("sent")
 
-    def note(self, event: Update | signs.Sign | ToolSummary) -> list[Action]:
+    def note(self, event: Event) -> list[Action]:
+        if isinstance(event, signs.Working | signs.Launched):
+            return self._note_work(event)
         if isinstance(event, signs.Compacted | signs.AnsweredBy):
             is_stale, self._just_compacted = self._just_compacted, type(event) is signs.Compacted
             if is_stale:
@@ -156,20 +171,32 @@ class TurnMachine:
         return self._move("testified") if type(event) is signs.Covered else []
 
     def answer(self, ending: Ending | None, error: AgentError | None) -> list[Action]:
-        if "answered" not in TRANSITIONS[self.stage]:
+        if "done" not in TRANSITIONS[self.stage]:
             return []
         self.outcome.note_answer(ending, error)
         # A prompt that has done anything is never sent again, since that would be done twice.
         may_send_again = self._may_sign_in and not self.outcome.has_done_anything
-        if isinstance(error, SignInRequiredError) and may_send_again:
+        if (
+            isinstance(error, SignInRequiredError)
+            and may_send_again
+            and self.stage is Stage.RUNNING
+        ):
             self._may_sign_in = False
-            return self._move("asked for sign-in") or self._move("answered")
-        return self._move("answered")
+            return self._move("asked for sign-in")
+        self._is_answered = True
+        if not self._waits_for_work():
+            return self._move("done")
+        if error and not self.outcome.cancelled_by:
+            return self.fail(error)
+        return self._move("answered early")
 
     def cancel(self, by: CancelledBy = "client") -> list[Action]:
-        if "cancelled" in TRANSITIONS[self.stage]:
-            self.outcome.note_cancel(by)
-        return self._move("cancelled")
+        if "cancelled" not in TRANSITIONS[self.stage]:
+            return []
+        self.outcome.note_cancel(by)
+        was_sent = self.stage in (Stage.RUNNING, Stage.WAITING)
+        stops = [Stop(id) for id in {None: None, **self._working}] if was_sent else []
+        return [*stops, *self._move("cancelled")]
 
     def fail(self, error: Exception) -> list[Action]:
         self.outcome.note_failure(error)
@@ -240,6 +267,34 @@ class TurnMachine:
                 # The options are no evidence of what a slash command ran on.
                 shown[setting] = None
         return shown
+
+    @property
+    def has_whole_cost(self) -> bool:
+        """Whether the agent's last report of cost holds all that it counted for the turn."""
+        is_cut_short = self.stage is Stage.ABANDONED or self.outcome.is_agent_lost
+        return self.outcome.cost is not None and not is_cut_short
+
+    def _note_work(self, sign: signs.Working | signs.Launched) -> list[Action]:
+        if self.ledger.gap():
+            return []  # The witness has had its last word, as in a transcript of format 1.
+        self._has_delegated |= isinstance(sign, signs.Launched) or sign.subagent is not None
+        if isinstance(sign, signs.Launched):
+            return []
+        self.outcome.note(sign)
+        was_working = sign.subagent in self._working
+        if sign.is_working:
+            self._working[sign.subagent] = None
+        else:
+            self._working.pop(sign.subagent, None)
+        if self._is_answered and not self._waits_for_work():
+            return self._move("done")
+        if self.stage is Stage.CANCELLING and sign.subagent and was_working != sign.is_working:
+            # A new sub-agent has missed the cancel, and the end of one can wake the agent.
+            return [Stop(sign.subagent if sign.is_working else None)]
+        return []
+
+    def _waits_for_work(self) -> bool:
+        return self._has_delegated and bool(self._working) and not self.outcome.is_agent_lost
 
     def _ending(self, problem: Exception | None) -> verdict.Ending:
         if self.stage is Stage.ABANDONED:

@@ -18,10 +18,13 @@ from acp_session.errors import (
 from acp_session.protocol.answers import Ending
 from acp_session.protocol.reply_text import ReplyText
 from acp_session.protocol.tools import ToolCall, ToolCallUpdate
-from acp_session.protocol.updates import AgentThoughtChunk, Plan, Update, UsageUpdate
+from acp_session.protocol.updates import AgentThoughtChunk, Plan, Update
 from acp_session.values.reply import CancelledBy, Cost, FailureReason, Reply, ToolSummary, Usage
 
 MOST_WARNINGS = 100
+
+Event = Update | signs.Sign | ToolSummary | Cost
+"""A `ToolSummary` is a tool call that was refused, and a `Cost` the conversation's so far."""
 
 
 class TurnFailure(Exception):
@@ -89,8 +92,7 @@ class Outcome:
         is_partial = self._has_acted and self._speaker.dialect.quirks.counts_last_request
         return self.ending.usage if self.ending and not is_partial else None
 
-    def note(self, event: Update | signs.Sign | ToolSummary) -> None:
-        """A `ToolSummary` is a tool call that was refused."""
+    def note(self, event: Event) -> None:
         match event:
             case ToolCall():
                 self.text.note_tool_call()
@@ -99,8 +101,11 @@ class Outcome:
                 self.note_action()
             case AgentThoughtChunk() if not event.meta:
                 self._retry = None
-            case UsageUpdate(cost=cost) if cost:
-                self.cost = Cost(amount=cost.amount, currency=cost.currency)
+            case Cost():
+                self.cost = event
+            case signs.Working(subagent) if subagent:
+                # What the agent has reported so far leaves out some of this sub-agent's work.
+                self.cost = None
             case ToolSummary():
                 self._refused.append(event)
             case signs.Failed():

@@ -58,6 +58,13 @@ class Subagent(Value):
     effort: str | None = None
 
 
+class ModelUse(Value):
+    """A model and an effort that the agent's log names, in the provider's words."""
+
+    model: str | None = None
+    effort: str | None = None
+
+
 def _verdict_of_format_2(turn: dict[str, Any]) -> Verdict:
     settings = [turn[name] for name in ("model", "effort") if name in turn]
     left_a_pin = any(
@@ -120,6 +127,7 @@ class SessionRecord(Value):
     system_prompt_digest: str | None = None
     changes: tuple[Change, ...] = ()
     usage_models: tuple[str, ...] = ()
+    between_turns: tuple[ModelUse, ...] = ()
     turn_count: int = 0
     total_cost: Cost | None = None
     last_turn: TurnRecord | None = None

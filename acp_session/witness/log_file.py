@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from acp_session.dialects.base import Dialect
@@ -55,7 +56,7 @@ class LogFile:
             if isinstance(sign, Finished | Unfinished):
                 self.is_finished = isinstance(sign, Finished)
                 self.message_ids.add(sign.message_id or "")
-            else:
+            elif isinstance(sign, Logged | AlsoIn):
                 yield sign
 
     def _read(self, line: bytes) -> Iterator[LogSign]:
@@ -72,3 +73,13 @@ class LogFile:
             if is_header:
                 self._source = self._source._replace(header=entry)
             yield from self._dialect.read_log(entry, self._source)
+
+
+def last_lines_with(word: bytes, tail: bytes) -> Iterator[Any]:
+    """The whole lines in the end of a file that hold a word, the last first."""
+    end = len(tail)
+    while (at := tail.rfind(word, 0, end)) >= 0:
+        end = tail.rfind(b"\n", 0, at) + 1
+        with suppress(ValueError, RecursionError):
+            if isinstance(entry := json.loads(tail[end : tail.index(b"\n", at)]), dict):
+                yield entry

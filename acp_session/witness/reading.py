@@ -12,9 +12,9 @@ from anyio import to_thread
 
 from acp_session.dialects.base import Dialect
 from acp_session.dialects.logs import AlsoIn, LogPlace, Source
-from acp_session.dialects.signs import Covered, Logged
+from acp_session.dialects.signs import CostStandsAt, Covered, Logged
 from acp_session.transport.files import Files
-from acp_session.witness.log_file import CUT, LogFile
+from acp_session.witness.log_file import CUT, LogFile, last_lines_with
 
 LONGEST_LAG = 2.0
 BRIEF_LAG = 0.2
@@ -29,6 +29,7 @@ _NO_REQUEST = "The agent's log names no request for this turn, in any form that 
 _MAY_BE_LAG = (_NO_REQUEST, _NO_END, CUT)
 _SAFE_IN_A_PATTERN = re.compile(r"[A-Za-z0-9_-]{8,200}")
 _READ_SIZE = 4 * 2**20
+_SHORT_TAIL = 2**14
 _FIRST_POLL = 0.001
 
 
@@ -51,6 +52,24 @@ class LogWitness:
         self._elsewhere: dict[str, None] = {}
         self._lag = BRIEF_LAG
         self._reading = anyio.Lock(fast_acquire=True)
+
+    async def pass_over_history(self) -> CostStandsAt | None:
+        """For a resumed session. It returns where the agent's count of cost starts, if it can."""
+        await self.read()
+        name = self._place.files[0].format(id=self._session_id)
+        if not (word := self._place.cost_word) or name not in self._logs:
+            return None
+        size = self._logs[name].offset
+        # After a clean close that line is the last. After a kill it is further back, or nowhere.
+        for count in (min(size, _SHORT_TAIL), min(size, _READ_SIZE)):
+            tail = await self._files.read(f"{self._folder}/{name}", size - count, count)
+            for entry in last_lines_with(word, tail):
+                for sign in self._dialect.read_log(entry, Source(self._session_id, name)):
+                    if isinstance(sign, CostStandsAt):
+                        return sign
+            if len(tail) == size:
+                return CostStandsAt(0)
+        return None
 
     def begin_turn(self) -> None:
         """What was read before now is not this turn's."""
@@ -77,7 +96,7 @@ class LogWitness:
 
     async def testify(
         self, subagents: Collection[str], last_message: object, *, should_have_ended: bool
-    ) -> tuple[list[Logged], Covered]:
+    ) -> list[Logged | Covered]:
         """Reads to the turn's end. `last_message` is the id of the last one that we were sent."""
         started, pause = anyio.current_time(), _FIRST_POLL
         requests = await self.read(subagents)
@@ -87,12 +106,12 @@ class LogWitness:
             patience = LONGEST_LAG if is_trusted else self._lag
             if anyio.current_time() + pause - started > patience:
                 self._lag = 0 if should_have_ended else self._lag
-                return requests, Covered(gap)
+                return [*requests, Covered(gap)]
             await anyio.sleep(pause)
             pause *= 1.5
             requests += await self.read(subagents)
         self.is_level, self._lag = True, BRIEF_LAG
-        return requests, Covered()
+        return [*requests, Covered()]
 
     def _gap(self, last_message: object) -> str | None:
         if not self._logs:

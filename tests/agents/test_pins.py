@@ -130,7 +130,7 @@ def spawn(kind, **own):
             "input": {"message": "hi", **own},
         }
     if kind == "claude-code":
-        return {"name": "Agent", "input": TASK | {"run_in_background": False} | own}
+        return {"name": "Agent", "input": TASK | own}
     if kind == "gemini":
         return {"name": "invoke_agent", "input": {"agent_name": "generalist", "prompt": "look"}}
     return {"name": "task", "input": TASK | {"subagent_type": "general"}}
@@ -158,10 +158,9 @@ async def delegating(stage, kind, name, own, **keywords):
 )
 async def test_a_subagent_is_in_the_turns_record_and_out_of_its_reply(stage, kind, own, recorded):
     reply, turn = await delegating(stage, kind, "subagent", own)
-    assert (reply.text, turn.subagents) == (
-        "pong",
-        (Subagent(model=recorded[0], effort=recorded[1]),),
-    )
+    assert turn.subagents == (Subagent(model=recorded[0], effort=recorded[1]),)
+    # Claude Code speaks once more, when its sub-agent has reported.
+    assert reply.text.split() == ["pong"] * (2 if kind == "claude-code" else 1)
 
 
 @pytest.mark.parametrize(

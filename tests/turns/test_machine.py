@@ -4,12 +4,20 @@ import pytest
 
 from acp_session import Timeouts
 from acp_session.dialects.base import Dialect
-from acp_session.dialects.signs import AnsweredBy, Covered, Delegated, Logged, RanOn
+from acp_session.dialects.signs import (
+    AnsweredBy,
+    Covered,
+    Delegated,
+    Launched,
+    Logged,
+    RanOn,
+    Working,
+)
 from acp_session.errors import AgentAnswerError, AgentExitedError
 from acp_session.protocol.answers import Ending
 from acp_session.protocol.reply_text import ReplyText
 from acp_session.turns.ledger import Target
-from acp_session.turns.machine import Rules, Stage, TimeOut, TurnMachine
+from acp_session.turns.machine import Rules, Stage, Stop, TimeOut, TurnMachine
 from acp_session.turns.outcome import Outcome, Speaker
 from acp_session.turns.verdict import Pins
 
@@ -138,7 +146,7 @@ def test_an_unproven_turn_fails_on_request_and_hides_no_other_failure(entries, e
 
 
 def test_drift_cancels_a_turn_at_once_but_not_one_that_is_answered():
-    assert running().note(Logged(HAIKU)) == [Stage.CANCELLING]
+    assert running().note(Logged(HAIKU)) == [Stop(), Stage.CANCELLING]
     assert (machine := running()).answer(DONE, None) == [Stage.PROVING]
     assert machine.note(Logged(HAIKU)) == []
     assert (machine.note(WHOLE), machine.conclude().failure) == ([Stage.OVER], "drifted")
@@ -162,3 +170,39 @@ def test_a_blocked_loop_counts_as_one_check_of_silence_but_not_for_the_turns_lim
     assert [running().tick(now, "idle", 0) for now in (0, 1000)] == [[], []]
     [action] = running(timeouts=Timeouts(turn=9)).tick(1000, "excused", 0)
     assert action == TimeOut("the turn took more than 9 s", "turn")
+
+
+def waiting():
+    machine = running()
+    for sign in (Working(None, True), Working("kid", True)):
+        machine.note(sign)
+    assert machine.answer(DONE, None) == [Stage.WAITING]
+    return machine
+
+
+def test_a_turn_waits_for_its_subagents_and_theirs_and_then_for_the_agent():
+    machine = waiting()
+    for sign in (Working("grandchild", True), Working("kid", False), Working("grandchild", False)):
+        assert machine.note(sign) == []
+    assert machine.note(Working(None, False)) == [Stage.PROVING]
+
+
+@pytest.mark.parametrize(("signs", "stage"), [([], Stage.PROVING), ([Launched()], Stage.WAITING)])
+def test_a_turn_waits_for_a_busy_agent_only_if_it_has_delegated(signs, stage):
+    machine = running()
+    for sign in (Working(None, True), *signs):
+        machine.note(sign)
+    assert machine.answer(DONE, None) == [stage]
+
+
+def test_a_cancel_reaches_each_subagent_even_one_that_starts_after_it():
+    machine = waiting()
+    assert machine.cancel() == [Stop(), Stop("kid"), Stage.CANCELLING]
+    assert machine.note(Working("late", True)) == [Stop("late")]
+
+
+def test_a_subagent_that_never_reports_its_end_meets_the_limit_on_silence():
+    machine = waiting()
+    assert next(now for now in range(100) if machine.tick(now, "idle", 0)) == 20
+    machine.fail(error(AgentAnswerError))
+    assert [machine.tick(now, "idle", 0) for now in (20, 25)] == [[], [Stage.ABANDONED]]
