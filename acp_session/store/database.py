@@ -1,10 +1,12 @@
 """What the stores need of a SQL database, whichever it is."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, TypeVar
+from weakref import WeakSet
 
 from pydantic_core import PydanticSerializationError
 
@@ -12,6 +14,7 @@ from acp_session.errors import StoreError
 from acp_session.waking import result_of
 
 LOCK_WAIT = 20
+WHOLE_STORE = int.from_bytes(b"acp_sess")
 
 _Result = TypeVar("_Result")
 
@@ -20,9 +23,12 @@ class SqlDialect(NamedTuple):
     """The statements that differ between databases."""
 
     placeholder: str
-    begin: Sequence[str]
-    lock: Sequence[str]
-    """What keeps any other exclusive transaction waiting."""
+    begin: str
+    """Begins a transaction, and waits for any other that has the same number as `{lock}`."""
+    clustered: str = ""
+    """What ends a table's definition, to keep its rows in the order of their key."""
+    drop_default: str | None = None
+    """Makes an insert fail that leaves out `{column}` of `{table}`, unless it fails anyway."""
 
 
 class Sql:
@@ -30,7 +36,7 @@ class Sql:
 
     def __init__(self, connection: Any, dialect: SqlDialect) -> None:
         self._connection = connection
-        self._dialect = dialect
+        self.dialect = dialect
 
     def __call__(self, statement: str, *parameters: object) -> list[Any]:
         cursor = self._connection.execute(self._spelt(statement), parameters)
@@ -40,10 +46,9 @@ class Sql:
         self._connection.cursor().executemany(self._spelt(statement), rows)
 
     @contextmanager
-    def transaction(self, *, exclusive: bool = False) -> Iterator[None]:
+    def transaction(self, lock: int) -> Iterator[None]:
         try:
-            for statement in (*self._dialect.begin, *(self._dialect.lock if exclusive else ())):
-                self(statement)
+            self(self.dialect.begin.format(lock=lock))
             yield
             self("COMMIT")
         except BaseException:
@@ -52,7 +57,7 @@ class Sql:
             raise
 
     def _spelt(self, statement: str) -> str:
-        return statement.replace("?", self._dialect.placeholder)
+        return statement.replace("?", self.dialect.placeholder)
 
 
 class Database(ABC):
@@ -62,6 +67,12 @@ class Database(ABC):
 
     def __init__(self, name: str) -> None:
         self.name = name
+        self.start_afresh()
+        _DATABASES.add(self)
+
+    @abstractmethod
+    def start_afresh(self) -> None:
+        """Begins with no thread and no connection. A forked child must use none of its parent's."""
 
     @abstractmethod
     def submit(self, work: Callable[[Sql], _Result], *, writes: bool) -> Future[_Result]:
@@ -82,3 +93,13 @@ class Database(ABC):
 
     def unusable(self, why: str) -> StoreError:
         return StoreError(f"Cannot use the store {self.name}: {why.strip().rstrip('.')}.")
+
+
+def _after_a_fork() -> None:
+    for database in _DATABASES:
+        database.start_afresh()
+
+
+_DATABASES: WeakSet[Database] = WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_a_fork)

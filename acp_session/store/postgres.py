@@ -22,17 +22,19 @@ ANSWER_WAIT = 12.0
 
 _Result = TypeVar("_Result")
 _CONNECTIONS = 8
-_CONNECT_TIMEOUT = 10
+_CONNECT_TIMEOUT = 4
+_RECONNECT_EVERY = 0.5
 # Every setting is LOCAL, so that none reaches another client through a pooler.
 _DIALECT = SqlDialect(
     "%s",
-    begin=(
-        # A host that freezes while it holds a lock must not stall the others for good.
-        "BEGIN ISOLATION LEVEL READ COMMITTED; "
-        "SET LOCAL idle_in_transaction_session_timeout = '10s'",
-    ),
-    lock=(f"SELECT pg_advisory_xact_lock({int.from_bytes(b'acp_sess')})",),
+    begin="BEGIN ISOLATION LEVEL READ COMMITTED; "
+    # A host that freezes while it holds a lock must not stall the others for good.
+    "SET LOCAL idle_in_transaction_session_timeout = '10s'; "
+    "SELECT pg_advisory_xact_lock({lock})",
+    drop_default="ALTER TABLE {table} ALTER {column} DROP DEFAULT",
 )
+# A forked child keeps its parent's pools here, since closing one would end the parent's sessions.
+_PARENTS_POOLS: list[object] = []
 
 
 class PostgresStore(SqlStore):
@@ -47,6 +49,7 @@ class _Postgres(Database):
 
     def __init__(self, url: str) -> None:
         self._secrets = Secrets()
+        self._close_pool: weakref.finalize[Any, Any] | None = None
         try:
             import psycopg
             import psycopg_pool
@@ -61,18 +64,26 @@ class _Postgres(Database):
         shown = [key for key in ("host", "port", "user", "dbname") if key in settings]
         super().__init__(" ".join(f"{key}={settings[key]}" for key in shown) or "in PostgreSQL")
         self.failure = psycopg.Error
+        self._read_only = psycopg.errors.ReadOnlySqlTransaction
+        self._no_connection = psycopg_pool.PoolTimeout
         self._connect: Callable[..., Any] = psycopg.connect
         self._new_pool: Callable[..., Any] = psycopg_pool.ConnectionPool
+        defaults: dict[str, object] = {"connect_timeout": _CONNECT_TIMEOUT}
+        if "," in f"{settings.get('host')}{settings.get('hostaddr')}":
+            defaults["target_session_attrs"] = "read-write"
         # No prepared statements: they break behind a pooler in transaction mode.
-        own = {"autocommit": True, "prepare_threshold": None}
-        self._settings = {"connect_timeout": _CONNECT_TIMEOUT} | settings | own
-        self._threads = ThreadPoolExecutor(_CONNECTIONS, "acp-session")
-        self._opening = threading.Lock()
-        self._pool: Any = None
-        self._close_pool: Callable[[], object] = lambda: None
+        self._settings = defaults | settings | {"autocommit": True, "prepare_threshold": None}
         if not (pools_log := logging.getLogger("psycopg.pool")).handlers:
             # Or Python would print its warnings on an application that has no logging.
             pools_log.addHandler(logging.NullHandler())
+
+    def start_afresh(self) -> None:
+        if self._close_pool:
+            _PARENTS_POOLS.append(self._close_pool.detach())
+        self._threads = ThreadPoolExecutor(_CONNECTIONS, "acp-session")
+        self._opening = threading.Lock()
+        self._pool: Any = None
+        self._close_pool = None
 
     def submit(self, work: Callable[[Sql], _Result], *, writes: bool) -> Future[_Result]:
         return self._threads.submit(self._run, work)
@@ -83,14 +94,29 @@ class _Postgres(Database):
 
     def _run(self, work: Callable[[Sql], _Result]) -> _Result:
         pool, give_up_at = self._open(), time.monotonic() + 2 * ANSWER_WAIT
-        while True:
-            with pool.connection() as connection, _dropped_if_frozen(connection):
-                try:
+        for stale_left in range(_CONNECTIONS, -1, -1):
+            connection = self._take_connection(pool)
+            try:
+                with _dropped_if_frozen(connection):
                     return work(Sql(connection, _DIALECT))
-                except self.failure:
-                    # A server that has restarted is noticed only by using the connection.
-                    if not connection.broken or time.monotonic() > give_up_at:
-                        raise
+            except self.failure as error:
+                # A restart or a failover shows only when a connection is used. The pool replaces
+                # one that is closed, and the new one goes to the server that takes writes.
+                if isinstance(error, self._read_only):
+                    connection.close()
+                if not (connection.closed and stale_left) or time.monotonic() > give_up_at:
+                    raise
+            finally:
+                pool.putconn(connection)
+        raise AssertionError("the last round returns or raises")
+
+    def _take_connection(self, pool: Any) -> Any:
+        """Each request makes the pool try again, so it never backs off for long."""
+        give_up_at = time.monotonic() + ANSWER_WAIT
+        while time.monotonic() < give_up_at:
+            with suppress(self._no_connection):
+                return pool.getconn(_RECONNECT_EVERY)
+        raise self.unusable(f"no connection could be made in {ANSWER_WAIT:g} s")
 
     def _open(self) -> Any:
         with self._opening:
@@ -105,7 +131,7 @@ class _Postgres(Database):
                     kwargs=self._settings,
                     min_size=1,
                     max_size=_CONNECTIONS,
-                    timeout=_CONNECT_TIMEOUT,
+                    reconnect_timeout=_RECONNECT_EVERY,
                     open=True,
                 )
                 self._close_pool = weakref.finalize(self, self._pool.close, 0)
@@ -114,10 +140,10 @@ class _Postgres(Database):
     def _close(self, threads: ThreadPoolExecutor) -> None:
         threads.shutdown()
         with self._opening:
-            if self._pool is not None:
+            if self._close_pool:
+                self._close_pool.detach()
                 self._pool.close()
-            self._close_pool()
-            self._pool = None
+            self._pool = self._close_pool = None
 
     def unusable(self, why: str) -> StoreError:
         return super().unusable(self._secrets.mask(why))

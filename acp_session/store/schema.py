@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from hashlib import sha256
 
-from acp_session.store.database import Database, Sql
+from acp_session.store.database import WHOLE_STORE, Database, Sql
 
 STORE_FORMAT = 2
 ADD_LABEL = "INSERT INTO acp_session_labels VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
@@ -67,7 +67,7 @@ def stored_format(sql: Sql, database: Database, has_store: Callable[[Sql], bool]
 def bring_up_to_date(sql: Sql, database: Database, has_store: Callable[[Sql], bool]) -> None:
     """In one transaction, so a store is never between formats, however many processes start."""
     if stored_format(sql, database, has_store) < STORE_FORMAT:
-        with sql.transaction(exclusive=True):
+        with sql.transaction(WHOLE_STORE):
             for step in (_create, _add_turns_and_lineage)[
                 stored_format(sql, database, has_store) :
             ]:

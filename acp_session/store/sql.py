@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from copy import copy
 from datetime import datetime
 from typing import Any, Self, TypeVar
+from zlib import crc32
 
 import anyio
 from pydantic import ValidationError
@@ -11,7 +12,7 @@ from pydantic import ValidationError
 from acp_session.errors import ConfigurationError, explain
 from acp_session.kind_names import canonical
 from acp_session.log import Log
-from acp_session.store.database import Database, Sql
+from acp_session.store.database import WHOLE_STORE, Database, Sql
 from acp_session.store.save_queue import BRIEF_WAIT
 from acp_session.store.schema import ADD_LABEL, label_keys
 from acp_session.values.offers import Offers
@@ -97,7 +98,7 @@ class SqlStore:
                 times_resumed += 1
             row = record.session_id, created_at, record.updated_at.timestamp()
             lineage = conversation, times_resumed, record.turn_count, int(bool(record.failure))
-            with sql.transaction():
+            with sql.transaction(crc32(conversation.encode())):
                 sql(_SAVE_RECORD, *key, *row, record.model_dump_json(), *lineage)
                 for label in label_keys(record.labels):
                     sql(ADD_LABEL, *key, label, created_at)
@@ -174,7 +175,7 @@ class SqlStore:
         )
 
         def delete_some(sql: Sql) -> int:
-            with sql.transaction():
+            with sql.transaction(WHOLE_STORE):
                 rows = [
                     (self.scope, *row) for row in sql(old, self.scope, limit, limit, _ROWS_AT_ONCE)
                 ]
@@ -196,7 +197,7 @@ class SqlStore:
             raise ConfigurationError("Offers are learned by configuration, and these name none.")
 
         def merge(sql: Sql) -> None:
-            with sql.transaction(exclusive=True):
+            with sql.transaction(WHOLE_STORE):
                 offers = self._offers(sql, configuration).learn(seen)
                 sql(_SAVE_OFFERS, self.scope, configuration, offers.kind, offers.model_dump_json())
 

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import threading
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,7 +16,7 @@ from acp_session.store.sql import DEFAULT_SCOPE, SqlStore
 from acp_session.waking import result_of
 
 _Result = TypeVar("_Result")
-_DIALECT = SqlDialect("?", begin=("BEGIN IMMEDIATE",), lock=())
+_DIALECT = SqlDialect("?", begin="BEGIN IMMEDIATE", clustered="WITHOUT ROWID")
 _SMALLEST_DATABASE = 512
 
 
@@ -27,6 +28,37 @@ class SqliteStore(SqlStore):
         super().__init__(_Sqlite(Path(expanded).absolute()), scope)
 
 
+class _Lane:
+    """One thread, and the connection that it uses while it holds `in_use`."""
+
+    def __init__(self) -> None:
+        self.thread = ThreadPoolExecutor(1, "acp-session")
+        self.in_use = threading.RLock()
+        self._connection: sqlite3.Connection | None = None
+        self._close: Callable[[], object] = lambda: None
+        with _FORKING:
+            _LANES.add(self)
+
+    @property
+    def is_connected(self) -> bool:
+        return self._connection is not None
+
+    def connect(self, connection: sqlite3.Connection) -> None:
+        self._connection, self._close = connection, weakref.finalize(self, connection.close)
+
+    def run(self, work: Callable[[Sql], _Result]) -> _Result:
+        try:
+            return work(Sql(self._connection, _DIALECT))
+        except sqlite3.Error:
+            self.disconnect()
+            raise
+
+    def disconnect(self) -> None:
+        with self.in_use:
+            self._connection = None
+            self._close()
+
+
 class _Sqlite(Database):
     """One thread writes and another reads, so a read never queues behind a write's lock."""
 
@@ -35,30 +67,26 @@ class _Sqlite(Database):
     def __init__(self, path: Path) -> None:
         super().__init__(str(path))
         self._path = path
-        self._threads = {writes: ThreadPoolExecutor(1, "acp-session") for writes in (False, True)}
-        self._connections: dict[bool, sqlite3.Connection] = {}
-        weakref.finalize(self, _close_all, self._connections)
+
+    def start_afresh(self) -> None:
+        self._lanes = {writes: _Lane() for writes in (False, True)}
 
     def submit(self, work: Callable[[Sql], _Result], *, writes: bool) -> Future[_Result]:
-        return self._threads[writes].submit(self._run, work, writes)
+        return self._lanes[writes].thread.submit(self._run, work, writes)
 
     async def aclose(self) -> None:
-        closes = [thread.submit(self._disconnect, key) for key, thread in self._threads.items()]
-        for close in closes:
+        for close in [lane.thread.submit(lane.disconnect) for lane in self._lanes.values()]:
             await result_of(close)
 
     def _run(self, work: Callable[[Sql], _Result], writes: bool) -> _Result:
-        if writes not in self._connections:
-            if not (self._size() or writes):
-                # Reading a store that is not there finds nothing, and makes no file.
-                with closing(self._connect(":memory:")) as empty:
-                    return work(Sql(empty, _DIALECT))
-            self._connections[writes] = self._connect(self._path)
-        try:
-            return work(Sql(self._connections[writes], _DIALECT))
-        except sqlite3.Error:
-            self._disconnect(writes)
-            raise
+        with (lane := self._lanes[writes]).in_use:
+            if not lane.is_connected:
+                if not (self._size() or writes):
+                    # Reading a store that is not there finds nothing, and makes no file.
+                    with closing(self._connect(":memory:")) as empty:
+                        return work(Sql(empty, _DIALECT))
+                lane.connect(self._connect(self._path))
+            return lane.run(work)
 
     def _size(self) -> int:
         try:
@@ -95,11 +123,29 @@ class _Sqlite(Database):
             raise self.unusable("it is another program's database")
         return bool(names)
 
-    def _disconnect(self, writes: bool) -> None:
-        if connection := self._connections.pop(writes, None):
-            connection.close()
+
+def _before_a_fork() -> None:
+    """A child of a process with an open connection believes that it holds that one's locks.
+
+    It does not, so its own writes could be lost. Each connection opens again when it is next used.
+    """
+    _FORKING.acquire()
+    for lane in list(_LANES):
+        lane.in_use.acquire()
+        _PAUSED.append(lane)
+        lane.disconnect()
 
 
-def _close_all(connections: dict[bool, sqlite3.Connection]) -> None:
-    for connection in connections.values():
-        connection.close()
+def _after_a_fork() -> None:
+    while _PAUSED:
+        _PAUSED.pop().in_use.release()
+    _FORKING.release()
+
+
+_LANES: weakref.WeakSet[_Lane] = weakref.WeakSet()
+_PAUSED: list[_Lane] = []
+_FORKING = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_a_fork, after_in_parent=_after_a_fork, after_in_child=_after_a_fork
+    )

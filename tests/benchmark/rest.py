@@ -110,7 +110,7 @@ async def storing(place, count):
     }
 
     def fill(start, sql):
-        with sql.transaction():
+        with sql.transaction(0):
             for rows, text in fills.items():
                 sql(f"{numbers} {rows}", start, start + BATCH, text)
             for n in range(start + 1, start + BATCH + 1):

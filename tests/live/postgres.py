@@ -17,6 +17,13 @@ def free_port():
 @contextmanager
 def running():
     """Gives the server's URL, without a database's name."""
+    with controlled() as (url, _):
+        yield url
+
+
+@contextmanager
+def controlled():
+    """Also gives a function that takes "stop", "start" or "restart"."""
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
     initdb = debian[-1] if debian else shutil.which("initdb")
     assert initdb, "PostgreSQL is not installed."
@@ -31,8 +38,13 @@ def running():
             shutil.chown(folder, user)
         port = free_port()
         run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-sync")
-        run("pg_ctl", "-l", f"{folder}/log", "-o", f"-h 127.0.0.1 -p {port} -k {folder}", "start")
+
+        def control(action):
+            options = f"-h 127.0.0.1 -p {port} -k {folder}"
+            run("pg_ctl", "-l", f"{folder}/log", "-o", options, "-m", "immediate", action)
+
+        control("start")
         try:
-            yield f"postgresql://postgres@127.0.0.1:{port}"
+            yield f"postgresql://postgres@127.0.0.1:{port}", control
         finally:
-            run("pg_ctl", "-m", "immediate", "stop")
+            control("stop")

@@ -1,5 +1,6 @@
 import os
 import signal
+import socket
 import uuid
 
 import anyio
@@ -104,3 +105,50 @@ async def test_no_setting_outlasts_its_transaction(place):
         await store.save_record(record("r"))
         changed = "SELECT name FROM pg_settings WHERE source = 'session'"
         assert await store._database.run(lambda sql: sql(changed)) == []
+
+
+def of_hosts(*servers):
+    hosts = ",".join(server.rpartition("@")[2] for server in servers)
+    return f"postgresql://postgres@{hosts}/postgres"
+
+
+async def test_after_a_failover_the_next_save_goes_to_the_server_that_takes_writes():
+    with postgres.running() as old, postgres.running() as new:
+        async with (
+            PostgresStore(of_hosts(new)) as standby,
+            PostgresStore(of_hosts(old, new)) as both,
+        ):
+            await standby.list_records()
+            async with anyio.create_task_group() as tasks:
+                for id in "abcdefgh":
+                    tasks.start_soon(both.save_record, record(id))
+            execute(of_hosts(old), "ALTER SYSTEM SET default_transaction_read_only = on")
+            execute(of_hosts(old), "SELECT pg_reload_conf()")
+            await anyio.sleep(0.5)
+            await both.save_record(record("later"))
+            assert [saved.id for saved in await standby.list_records()] == ["later"]
+
+
+async def test_a_first_host_that_is_silent_is_passed_over(server, anyio_backend):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = of_hosts(f"127.0.0.1:{silent.getsockname()[1]}", server)
+        async with PostgresStore(url, scope=anyio_backend) as store:
+            await store.save_record(record("r"))
+            assert len(await store.list_records()) == 1
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_the_first_save_after_a_long_outage_works(monkeypatch):
+    """After 17 s, a pool that backed off would next try at 31 s."""
+    monkeypatch.setattr(postgres_store, "ANSWER_WAIT", 2)
+    with postgres.controlled() as (url, control):
+        async with PostgresStore(f"{url}/postgres") as store:
+            await store.save_record(record("before"))
+            control("stop")
+            back_at = anyio.current_time() + 17
+            while anyio.current_time() < back_at:
+                with pytest.raises(StoreError, match="no connection could be made"):
+                    await store.save_record(record("during"))
+            control("start")
+            await store.save_record(record("after"))
+            assert [saved.id for saved in await store.list_records()] == ["after", "before"]

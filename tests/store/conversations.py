@@ -9,6 +9,7 @@ import pytest
 from acp_session import ConfigurationError, StoreError, open_session
 from acp_session.store import schema
 from acp_session.testing import StandIn, demo_offers
+from tests.support.harness import ROOT
 from tests.support.stores import open_store, record
 
 NOW = datetime.now(UTC)
@@ -151,3 +152,34 @@ for _ in range(20):
 sys.exit(any([os.waitpid(child, 0)[1] for child in children]))
 """
         assert subprocess.run([sys.executable, "-c", program, str(released_place)]).returncode == 0
+
+    def test_forked_workers_see_their_own_scope_and_lose_nothing(self, place):
+        """The parent closes its store while they write, which in SQLite deletes the journal."""
+        program = """
+import anyio, os, sys
+from tests.support.stores import open_store, record
+store = open_store(sys.argv[1])
+async def work(scope, numbers):
+    for n in numbers:
+        await store.scoped(scope).save_record(record(f"{scope}{n}"))
+        assert {r.id[0] for r in await store.scoped(scope).list_records()} == {scope}
+anyio.run(work, "p", range(2))
+(has_begun, begin), (may_go_on, go_on), children = os.pipe(), os.pipe(), []
+for scope in "ab":
+    if (child := os.fork()) == 0:
+        try:
+            anyio.run(work, scope, range(20))
+        finally:
+            os.write(begin, b"x"), os.read(may_go_on, 1)
+        anyio.run(work, scope, range(20, 40))
+        os._exit(0)
+    children.append(child)
+os.read(has_begun, 1), os.read(has_begun, 1)
+anyio.run(work, "p", range(2, 4))
+anyio.run(store.aclose)
+os.write(go_on, b"xx")
+assert not any([os.waitpid(child, 0)[1] for child in children])
+print([len(anyio.run(store.scoped(scope).list_records, 99)) for scope in "abp"])
+"""
+        argv = [sys.executable, "-c", program, str(place)]
+        assert subprocess.check_output(argv, cwd=ROOT, timeout=60) == b"[40, 40, 4]\n"
