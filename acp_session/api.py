@@ -26,7 +26,15 @@ from acp_session.values.choices import Choice, Choices, ModelChoice
 from acp_session.values.context import Extensions, McpServer, SystemPrompt
 from acp_session.values.kinds import Kind
 from acp_session.values.offers import EffortOffer, ModelOffer, Offers
-from acp_session.values.record import Change, ModelUse, SessionRecord, Setting, Subagent, TurnRecord
+from acp_session.values.record import (
+    Change,
+    ModelUse,
+    SessionRecord,
+    Setting,
+    Subagent,
+    TurnRecord,
+    TurnSummary,
+)
 from acp_session.values.reply import Cost, Reply, ToolSummary, Usage
 from acp_session.values.roles import RUNTIME_DEFAULT, Engine, Exact, Role, Settings
 from acp_session.values.runtime import RuntimeConfig, Timeouts
@@ -75,6 +83,7 @@ __all__ = [
     "Turn",
     "TurnError",
     "TurnRecord",
+    "TurnSummary",
     "Usage",
     "Wanted",
     "allow_all",

@@ -16,7 +16,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-pytest.register_assert_rewrite("tests.support.stores", "tests.store.conversations")
+pytest.register_assert_rewrite(
+    "tests.support.stores", "tests.store.conversations", "tests.store.fleet"
+)
 
 
 @pytest.fixture(params=["asyncio", "trio"])

@@ -59,7 +59,8 @@ def test_the_exports_are_these():
         "ModelUse "
         "NegotiationError Offers Pin Policy PostgresStore Reply Role RuntimeConfig Session "
         "SessionRecord SessionStateError Setting Settings SqliteStore Starter Store StoreError "
-        "Subagent SystemPrompt Timeouts ToolSummary Turn TurnError TurnRecord Usage Wanted "
+        "Subagent SystemPrompt Timeouts ToolSummary Turn TurnError TurnRecord "
+        "TurnSummary Usage Wanted "
         "allow_all allow_kinds choices_for connect match open_session read_offers refuse_all "
         "resolve"
     )

@@ -23,6 +23,7 @@ from acp_session.protocol.updates import Update
 from acp_session.turns.machine import Action, Result, Silence, Stage, Stop, TimeOut, TurnMachine
 from acp_session.turns.outcome import Event
 from acp_session.turns.verdict import Pins
+from acp_session.values.reply import CancelledBy
 from acp_session.waking import Signal
 
 LONGEST_REPLY = 256 * 2**20
@@ -85,13 +86,13 @@ class TurnDriver:
         self._messages_heard += 1
         self.machine.outcome.note_action()
 
-    def cancel(self) -> None:
+    def cancel(self, by: CancelledBy = "client") -> None:
         try:
             self._connection.rpc.check(_STEP)
         except AgentError as error:
             # While the turn waits for sub-agents no call is open, whose failure would tell it this.
             self._do(self.machine.answer(None, error))
-        self._do(self.machine.cancel())
+        self._do(self.machine.cancel(by))
 
     def fail(self, error: Exception) -> None:
         self._do(self.machine.fail(error))

@@ -27,7 +27,7 @@ from acp_session.protocol.updates import AgentMessageChunk, Update
 from acp_session.transport.rpc import Request
 from acp_session.turns.machine import Silence, Stage
 from acp_session.turns.outcome import MOST_WARNINGS
-from acp_session.values.reply import Cost
+from acp_session.values.reply import CancelledBy, Cost
 from acp_session.values.secrets import Secrets
 
 # While an agent replays a conversation, these still speak of the session as it is now.
@@ -119,10 +119,10 @@ class Inbox:
         is_busy = self.turn or (self.has_stirred and None in self._at_work)
         return ["the agent's own work"] * bool(is_busy) + working
 
-    def begin_closing(self) -> None:
+    def begin_closing(self, by: CancelledBy) -> None:
         self.is_closing = True
         if self.turn:
-            self.turn.cancel()
+            self.turn.cancel(by)
         self.owed.close()
 
     def fail(self, error: Exception) -> None:
@@ -176,6 +176,8 @@ class Inbox:
                 follows_a_tool_update = (
                     type(update) is ToolCallUpdate and not self._dialect.quirks.reads_tool_output
                 )
+        if text is None:
+            self.keeper.note_news()
         return self._pass_on(updates, size)
 
     def on_notification(self, method: str, params: Any) -> bool:
@@ -185,6 +187,8 @@ class Inbox:
         if session_id_in(params) == self.keeper.session_id:
             is_ours, read = method == TESTIMONY_METHOD, self._dialect.read_notification
             self.heed(read_testimony(params) if is_ours else read(method, params))
+            if not self.turn:
+                self.keeper.note_news()
         if handler := self._handlers.get(method):
             self._call_back([Notification(handler, params)], 0)
         return bool(handler)

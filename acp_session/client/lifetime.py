@@ -2,8 +2,9 @@
 
 A session is OPENING until its first negotiation passes. From IDLE, one caller at a time makes it
 BUSY, for a turn or a change of settings. It is SPENT once it cannot be trusted with another prompt:
-the agent ignored a cancel, or the checked settings could not be put back. From any phase it goes to
-CLOSING, which runs in a task of its own so that no cancellation can cut it short, and then CLOSED.
+the agent ignored a cancel, the checked settings could not be put back, or another host has taken
+the conversation over. From any phase it goes to CLOSING, which runs in a task of its own so that no
+cancellation can cut it short, and then CLOSED.
 """
 
 from collections.abc import Callable, Iterator
@@ -19,11 +20,14 @@ from acp_session.client.inbox import Inbox
 from acp_session.client.negotiator import Negotiator
 from acp_session.client.proving import Prover, prover_for
 from acp_session.client.request import SessionRequest
+from acp_session.client.tenure import Tenure
 from acp_session.errors import AgentError, NegotiationError, SessionStateError
 from acp_session.protocol import requests
-from acp_session.store.lineage import check_still_latest
-from acp_session.store.open_conversations import OPEN_CONVERSATIONS
 from acp_session.turns.machine import Stage
+from acp_session.values.reply import CancelledBy
+from acp_session.waking import Signal
+
+_DRAINING = "The session takes no more prompts: its starter was drained. Resume it elsewhere."
 
 
 class Phase(Enum):
@@ -65,7 +69,9 @@ class Lifetime:
         self.closed = anyio.Event()
         self._phase = Phase.OPENING
         self._on_closed = on_closed
-        self._is_claimed = False
+        self._tenure = Tenure(request, self.inbox.keeper)
+        self._is_draining = False
+        self._moved = Signal()
         # Why it takes no more calls, unless the reason is a lost agent.
         self._refusal: str | None = None
 
@@ -82,6 +88,8 @@ class Lifetime:
     @contextmanager
     def busy(self, step: str) -> Iterator[None]:
         self.check_usable(step)
+        if self._is_draining:
+            raise SessionStateError(_DRAINING)
         if self._phase is not Phase.IDLE:
             raise SessionStateError("The session is busy with a turn, or with configure().")
         self._move(Phase.BUSY)
@@ -95,21 +103,36 @@ class Lifetime:
             raise SessionStateError(self._refusal)
         self.connection.rpc.check(step)
 
+    async def check_not_taken_over(self, step: str) -> None:
+        if await self._tenure.is_lost():
+            self.spend("another host has resumed its conversation")
+        self.check_usable(step)
+
+    def stop_taking_turns(self) -> None:
+        self._is_draining = True
+
+    async def drain(self, deadline: float) -> None:
+        """Lets the running turn go on until the deadline, and closes."""
+        with anyio.CancelScope(deadline=deadline):
+            while self._phase is Phase.BUSY:
+                await self._moved.wait()
+        self.begin_closing("shutdown")
+
     def spend(self, why: str) -> None:
         if self._move(Phase.SPENT):
             self.inbox.owed.close()
             if self.connection.rpc.alive:
                 self._refusal = f"The session takes no more prompts: {why}."
 
-    def begin_closing(self) -> None:
+    def begin_closing(self, by: CancelledBy = "client") -> None:
         if Phase.CLOSING not in TRANSITIONS[self._phase]:
             return
         connection, inbox = self.connection, self.inbox
         if connection.rpc.alive:
-            self._refusal = "The session is closed."
+            self._refusal = _DRAINING if self._is_draining else "The session is closed."
         if unfinished := inbox.unfinished_work():
             self.request.log.warning("work_ended_by_close", work=unfinished)
-        inbox.begin_closing()
+        inbox.begin_closing(by)
         is_busy = inbox.turn or inbox.has_stirred or inbox.callback or inbox.keeper.saves
         if is_busy or connection.can_close_sessions:
             connection.tasks.start_soon(self._close)
@@ -136,8 +159,7 @@ class Lifetime:
             self._move(Phase.CLOSING)
             self._leave_the_agent()
             self._move(Phase.CLOSED)
-            if self._is_claimed:
-                OPEN_CONVERSATIONS.release(self.request.conversation)
+            self._tenure.release()
             self.inbox.secrets.retire()
             self._on_closed(self)
             self.request.log.info("session_closed", session=self.inbox.keeper.session_id)
@@ -146,15 +168,12 @@ class Lifetime:
     def _move(self, phase: Phase) -> bool:
         if is_allowed := phase in TRANSITIONS[self._phase]:
             self._phase = phase
+            self._moved.fire()
         return is_allowed
 
     async def _open(self) -> None:
         request, inbox, keeper = self.request, self.inbox, self.inbox.keeper
-        OPEN_CONVERSATIONS.claim(request.conversation, on_the_host=bool(self.connection.link.pid))
-        self._is_claimed = True
-        if earlier := request.resume:
-            store = request.keywords.get("store")
-            await check_still_latest(earlier, store, request.timeouts.request)
+        await self._tenure.claim(on_the_host=bool(self.connection.link.pid))
         if inbox.callback:
             self.connection.tasks.start_soon(inbox.callback.run)
         try:
@@ -168,6 +187,7 @@ class Lifetime:
         self.prover = prover_for(self.connection, request, keeper.session_id)
         if self.prover and request.resume:
             await self.prover.after_a_resume()
+        await self._tenure.confirm()
         await keeper.save_now()
         self._move(Phase.IDLE)
         current = {name: inbox.settings.state.current(name) for name in ("model", "effort", "mode")}

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
+from typing import Any
 
 from anyio.abc import TaskGroup
 
@@ -10,15 +11,15 @@ from acp_session.client.request import SessionRequest
 from acp_session.client.settings import SessionSettings
 from acp_session.dialects.base import Quirks
 from acp_session.dialects.signs import Delegated, Logged
-from acp_session.errors import AgentError, NegotiationError
+from acp_session.errors import AgentError, NegotiationError, SessionStateError
 from acp_session.negotiation.wanted import Wanted
 from acp_session.protocol.answers import Greeting
 from acp_session.store.save_queue import SaveQueue
 from acp_session.turns.cost import CostCounter
 from acp_session.turns.machine import Result, TurnMachine
-from acp_session.values.record import MOST_CHANGES, ModelUse, SessionRecord, TurnRecord
+from acp_session.values.record import MOST_CHANGES, TICK, ModelUse, SessionRecord, TurnRecord
 
-_TICK = timedelta(microseconds=1)
+_WHY_LOST = "The process that ran this turn died, or lost the conversation, before the turn ended."
 
 
 class RecordKeeper:
@@ -42,7 +43,8 @@ class RecordKeeper:
         self._settings = settings
         self._usage_models: dict[str, None] = {}
         self._last_turn: TurnRecord | None = None
-        self._turn_count = earlier.turn_count if earlier else 0
+        self._running_turn: TurnRecord | None = None
+        self._turn_count = earlier.with_its_turn_lost().turn_count if earlier else 0
         self._between_turns: dict[ModelUse, None] = {}
         total = earlier.total_cost if earlier else None
         self.costs = CostCounter(total, _count_at_the_start(earlier, quirks))
@@ -54,6 +56,7 @@ class RecordKeeper:
         self._has_warned = False
         self._failure: str | None = None
         self._offers_saved_at: datetime | None = None
+        self._saved: tuple[object, ...] | None = None
 
     @property
     def has_been_prompted(self) -> bool:
@@ -68,16 +71,31 @@ class RecordKeeper:
     def note_between_turns(self, request: Logged) -> None:
         if len(self._between_turns) < MOST_CHANGES:
             self._between_turns[ModelUse(model=request.model, effort=request.effort)] = None
+            self.note_news()
 
-    def note_failed_start(self, error: NegotiationError | AgentError) -> None:
-        self._failure = error.reason if isinstance(error, NegotiationError) else error.kind
+    def note_news(self) -> None:
+        """Saves what the agent has changed or spent by itself, which no turn's end may follow."""
+        news = self._latest_time(), self.costs.total, len(self._between_turns)
+        if self.saves and self._saved not in (None, news) and not self._closed_at:
+            self.save()
+
+    def note_failed_start(self, error: NegotiationError | AgentError | SessionStateError) -> None:
+        if isinstance(error, SessionStateError):
+            self._failure = "gone_on"
+        else:
+            self._failure = error.reason if isinstance(error, NegotiationError) else error.kind
 
     def note_new_pins(self) -> None:
         self._seen = {}
 
     def note_prompt(self) -> None:
         self.costs.begin_turn()
-        self._seen, self._at_the_prompt = {}, (datetime.now(UTC), self._settings.reported())
+        now = datetime.now(UTC)
+        self._seen, self._at_the_prompt = {}, (now, self._settings.reported())
+        verdict = "unproven" if self._settings.pinned() else "unpinned"
+        ending = {"failure": "agent_lost", "verdict": verdict, "why": _WHY_LOST}
+        self._running_turn = self._next_turn(started_at=now, ended_at=now, **ending)
+        self.save()
 
     def note_turn(self, turn: TurnMachine, result: Result) -> None:
         (started_at, reported), (reply, judgement, _) = self._at_the_prompt, result
@@ -87,24 +105,23 @@ class RecordKeeper:
         has_cost = turn.has_whole_cost and not turn.ledger.has(Delegated)
         if not turn.has_whole_cost and turn.outcome.has_done_anything:
             self.costs.fall_behind()
-        self._turn_count += 1
-        self._last_turn = TurnRecord(
-            number=self._turn_count,
-            started_at=started_at,
-            ended_at=datetime.now(UTC),
-            model=self._settings.setting("model", self._seen),
-            effort=self._settings.setting("effort", self._seen),
-            mode=self._settings.setting("mode", self._seen),
-            answered_by=turn.ledger.answered_by(),
-            subagents=subagents,
-            # No agent counts the tokens of its sub-agents.
-            usage=None if subagents else turn.outcome.whole_usage,
-            cost=self.costs.spent() if has_cost else None,
-            stop_reason=reply.stop_reason,
-            failure=result.failure,
-            verdict=judgement.verdict,
-            why=judgement.why,
+        self._running_turn, self._last_turn = (
+            None,
+            self._next_turn(
+                started_at=started_at,
+                ended_at=max(datetime.now(UTC), started_at + TICK),
+                answered_by=turn.ledger.answered_by(),
+                subagents=subagents,
+                # No agent counts the tokens of its sub-agents.
+                usage=None if subagents else turn.outcome.whole_usage,
+                cost=self.costs.spent() if has_cost else None,
+                stop_reason=reply.stop_reason,
+                failure=result.failure,
+                verdict=judgement.verdict,
+                why=judgement.why,
+            ),
         )
+        self._turn_count += 1
         self._log_turn(self._last_turn)
         self.save()
 
@@ -112,15 +129,18 @@ class RecordKeeper:
         if self._closed_at is None:
             self._closed_at = datetime.now(UTC)
             self.save()
+            if self.saves:
+                self.saves.close()
 
     def save(self) -> None:
         """Queues the record and any new offers. A session that only read offers has no record."""
         # Always later, even if the clock goes back: a store keeps the latest state.
-        self._updated_at = max(self._latest_time() + _TICK, datetime.now(UTC))
+        self._updated_at = max(self._latest_time() + TICK, datetime.now(UTC))
         if self.saves:
             settings = self._settings
             if settings.negotiated or self._failure:
                 self.saves.add(self.record())
+                self._saved = self._updated_at, self.costs.total, len(self._between_turns)
             seen_at = settings.sightings.seen_at
             if settings.wanted.configuration and seen_at != self._offers_saved_at:
                 self.saves.add(settings.sightings.offers(settings.wanted))
@@ -152,7 +172,7 @@ class RecordKeeper:
             session_id=self.session_id,
             resumed_from=earlier.id if earlier else None,
             conversation_id=request.conversation,
-            times_resumed=earlier.times_resumed + 1 if earlier else 0,
+            times_resumed=request.times_resumed,
             created_at=self._created_at,
             updated_at=self._latest_time(),
             closed_at=self._closed_at,
@@ -176,6 +196,18 @@ class RecordKeeper:
             turn_count=self._turn_count,
             total_cost=self.costs.total,
             last_turn=self._last_turn,
+            running_turn=self._running_turn,
+        )
+
+    def _next_turn(self, **fields: Any) -> TurnRecord:
+        return TurnRecord(
+            number=self._turn_count + 1,
+            record_id=self._request.id,
+            role=self._settings.wanted.role,
+            model=self._settings.setting("model", self._seen),
+            effort=self._settings.setting("effort", self._seen),
+            mode=self._settings.setting("mode", self._seen),
+            **fields,
         )
 
     def _log_turn(self, turn: TurnRecord) -> None:

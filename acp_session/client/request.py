@@ -103,6 +103,10 @@ class SessionRequest(NamedTuple):
         return self.resume.conversation if self.resume else self.id
 
     @property
+    def times_resumed(self) -> int:
+        return self.resume.times_resumed + 1 if self.resume else 0
+
+    @property
     def fails_on_drift(self) -> bool:
         return self.keywords.get("on_drift", "fail") == "fail"
 

@@ -251,7 +251,7 @@ class Session:
             await self._negotiator.prepare(is_command=bool(driver.machine.outcome.command))
         if self._prover:
             await self._prover.catch_up(has_stirred=inbox.has_stirred)
-        self._lifetime.check_usable(step)
+        await self._lifetime.check_not_taken_over(step)
         if not driver.machine.is_over:
             bind_subagents = self._request.keywords.get("subagents") == "pinned"
             driver.send(call, Pins(inbox.settings.pinned(), bind_subagents))

@@ -16,6 +16,7 @@ from acp_session.client.session import Session
 from acp_session.errors import ConfigurationError, SessionStateError
 from acp_session.store.base import Store
 from acp_session.values.runtime import Runtime, Timeouts
+from acp_session.waking import deadline_after
 
 
 class _Start:
@@ -24,6 +25,7 @@ class _Start:
     def __init__(self) -> None:
         self.scope = anyio.CancelScope()
         self.settled = anyio.Event()
+        self.ended = anyio.Event()
         self.session: Session | None = None
         self.failure: Exception | None = None
         self.lifetime: Lifetime | None = None
@@ -42,6 +44,7 @@ class _Start:
                 self.lifetime.inbox.fail(error)
         finally:
             self.settled.set()
+            self.ended.set()
 
 
 class Starter:
@@ -64,11 +67,13 @@ class Starter:
         self._slots = nullcontext() if limit is None else anyio.Semaphore(limit)
         self._starts: set[_Start] = set()
         self._tasks: TaskGroup | None = None
+        self._is_drained = False
         self._thread = get_ident()
         self._block: AbstractAsyncContextManager[None]
 
     async def __aenter__(self) -> Self:
         self._block, self._thread = self._running(), get_ident()
+        self._is_drained = False
         await self._block.__aenter__()
         return self
 
@@ -80,6 +85,8 @@ class Starter:
         if self._tasks is None:
             raise SessionStateError("The starter is not running: use it inside `async with`.")
         require_thread(self._thread)
+        if self._is_drained:
+            raise SessionStateError("The starter was drained, and starts no more sessions.")
         start = _Start()
         self._starts.add(start)
         self._tasks.start_soon(self._own, start, runtime, self._defaults | keywords)
@@ -91,6 +98,24 @@ class Starter:
         if start.session is None:
             raise start.failure or SessionStateError("The starter closed while a session started.")
         return start.session
+
+    async def drain(self, seconds: float | None) -> None:
+        """For a deploy. Refuses new starts and prompts, and closes each session as its turn ends.
+
+        A turn that still runs after `seconds` is cancelled, with `cancelled_by="shutdown"`.
+        """
+        require_thread(self._thread)
+        deadline, left, self._is_drained = deadline_after(seconds), list(self._starts), True
+        async with bare_task_group() as tasks:
+            for start in left:
+                if start.lifetime:
+                    start.lifetime.stop_taking_turns()
+                    tasks.start_soon(start.lifetime.drain, deadline)
+                else:
+                    start.scope.cancel()
+        for start in left:
+            await start.ended.wait()
+        await _raise_any_failure(left)
 
     @asynccontextmanager
     async def _running(self) -> AsyncIterator[None]:
@@ -112,10 +137,14 @@ class Starter:
                 for start in left:
                     if start.lifetime:
                         await start.lifetime.closed.wait()
-        for start in left:
-            if start.session:
-                await start.session.aclose()
+        await _raise_any_failure(left)
 
     async def _own(self, start: _Start, runtime: Runtime, keywords: Keywords) -> None:
         await start.own(self._slots, runtime, keywords)
         self._starts.discard(start)
+
+
+async def _raise_any_failure(closed: list[_Start]) -> None:
+    for start in closed:
+        if start.session:
+            await start.session.aclose()

@@ -10,6 +10,8 @@ from acp_session.values.offers import Offers
 from acp_session.values.record import SessionRecord
 from acp_session.values.secrets import Secrets
 
+BRIEF_WAIT = 0.25
+
 _Result = TypeVar("_Result")
 
 

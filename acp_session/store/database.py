@@ -42,6 +42,10 @@ class Sql:
         cursor = self._connection.execute(self._spelt(statement), parameters)
         return cursor.fetchall() if cursor.description else []
 
+    def changes(self, statement: str, *parameters: object) -> bool:
+        """Whether the statement changed any row."""
+        return bool(self._connection.execute(self._spelt(statement), parameters).rowcount)
+
     def for_each(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
         self._connection.cursor().executemany(self._spelt(statement), rows)
 

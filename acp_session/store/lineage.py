@@ -5,6 +5,8 @@ from acp_session.store.base import Store, guarded
 from acp_session.store.sql import SqlStore
 from acp_session.values.record import SessionRecord
 
+_PROGRESS = ("id", "turn_count", "changes", "running_turn")
+
 
 async def record_to_resume(
     given: SessionRecord | str, store: Store | None, timeout: float | None
@@ -17,8 +19,8 @@ async def record_to_resume(
             )
         return given
     id = given if isinstance(given, str) else given.id
-    known = [] if isinstance(given, str) else [given]
-    known += await guarded(_candidates(id, store), timeout)
+    known = await guarded(_candidates(id, store), timeout)
+    known += [] if isinstance(given, str) else [given]
     if not known:
         raise ConfigurationError(f"The store has no session {id}.")
     if not (started := [record for record in known if not record.failure]):
@@ -31,15 +33,15 @@ async def check_still_latest(
 ) -> None:
     """For once the conversation is claimed: it may have been open while the agent was starting."""
     latest = await record_to_resume(record, store, timeout)
-    if (latest.id, latest.turn_count, latest.changes) != (
-        record.id,
-        record.turn_count,
-        record.changes,
-    ):
-        raise SessionStateError(
-            f"The conversation {record.conversation} was already open, and has gone on since. "
-            "Resume it again."
-        )
+    if any(getattr(latest, field) != getattr(record, field) for field in _PROGRESS):
+        raise gone_on(record)
+
+
+def gone_on(record: SessionRecord) -> SessionStateError:
+    return SessionStateError(
+        f"The conversation {record.conversation} was already open, and has gone on since. "
+        "Resume it again."
+    )
 
 
 async def _candidates(id: str, store: Store) -> list[SessionRecord]:

@@ -33,7 +33,8 @@ class _OpenConversations:
             ):
                 self._close_if_unused()
                 raise SessionStateError(
-                    f"The conversation {conversation} is already open on this host. Close it first."
+                    f"The conversation {conversation} is already open on this host, or its last "
+                    "turns are still being saved. Close it first."
                 )
             self._held.add(conversation)
 

@@ -3,11 +3,13 @@
 import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from hashlib import sha256
+from functools import lru_cache
 
 from acp_session.store.database import WHOLE_STORE, Database, Sql
+from acp_session.store.turn_rows import ADD_TAGS, REWRITE_TURN, TAG_ROW, label_keys, tag_rows
+from acp_session.values.record import TurnRecord
 
-STORE_FORMAT = 2
+STORE_FORMAT = 3
 ADD_LABEL = "INSERT INTO acp_session_labels VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
 
 _FORMAT_1 = (
@@ -43,12 +45,22 @@ _INDEXES_2 = (
     "CREATE INDEX acp_session_records_by_conversation ON acp_session_records (scope, conversation)",
     "CREATE INDEX acp_session_labels_by_age ON acp_session_labels (scope, label, created_at, id)",
 )
+_FORMAT_3 = (
+    # Earlier releases do not give this column, so a process of theirs can no longer save.
+    "ALTER TABLE acp_session_records ADD written_as INTEGER NOT NULL DEFAULT 2",
+    "DROP INDEX acp_session_records_by_conversation",
+    """CREATE INDEX acp_session_records_by_conversation
+        ON acp_session_records (scope, conversation, times_resumed)""",
+    """CREATE TABLE acp_session_turn_tags (
+        scope TEXT NOT NULL, tag TEXT NOT NULL, verdict TEXT NOT NULL,
+        started_at DOUBLE PRECISION NOT NULL, record_id TEXT NOT NULL, number INTEGER NOT NULL,
+        conversation TEXT NOT NULL, grouped_by TEXT NOT NULL,
+        tokens DOUBLE PRECISION NOT NULL, cost DOUBLE PRECISION NOT NULL,
+        PRIMARY KEY (scope, tag, verdict, started_at, record_id, number)) {clustered}""",
+    # With the scope first, a planner that has no statistics yet would use this for searches.
+    "CREATE INDEX acp_session_turn_tags_by_record ON acp_session_turn_tags (record_id, scope)",
+)
 _ROWS_AT_ONCE = 5000
-
-
-def label_keys(labels: Mapping[str, str]) -> list[str]:
-    """Digests, since a label may be too long for an index, or hold what a database refuses."""
-    return [sha256(json.dumps(pair).encode()).hexdigest()[:32] for pair in labels.items()]
 
 
 def stored_format(sql: Sql, database: Database, has_store: Callable[[Sql], bool]) -> int:
@@ -68,9 +80,8 @@ def bring_up_to_date(sql: Sql, database: Database, has_store: Callable[[Sql], bo
     """In one transaction, so a store is never between formats, however many processes start."""
     if stored_format(sql, database, has_store) < STORE_FORMAT:
         with sql.transaction(WHOLE_STORE):
-            for step in (_create, _add_turns_and_lineage)[
-                stored_format(sql, database, has_store) :
-            ]:
+            steps = _create, _add_turns_and_lineage, _add_tags
+            for step in steps[stored_format(sql, database, has_store) :]:
                 step(sql)
             sql("UPDATE acp_session_format SET version = ?", STORE_FORMAT)
 
@@ -107,6 +118,40 @@ def _add_turns_and_lineage(sql: Sql) -> None:
     )
     for statement in _INDEXES_2:
         sql(statement)
+
+
+def _add_tags(sql: Sql) -> None:
+    """Each turn's text gains its record's id and role, and its verdict."""
+    for statement in _FORMAT_3:
+        sql(statement.format(clustered=sql.dialect.clustered))
+    if sql.dialect.drop_default:
+        sql(sql.dialect.drop_default.format(table="acp_session_records", column="written_as"))
+    page = """SELECT scope, conversation, number, record_id, turn,
+        (SELECT record FROM acp_session_records WHERE scope = turns.scope AND id = turns.record_id)
+        FROM acp_session_turns turns WHERE (scope, conversation, number, record_id) > (?, ?, ?, ?)
+        ORDER BY scope, conversation, number, record_id LIMIT ?"""
+    rows = sql(page, "", "", 0, "", _ROWS_AT_ONCE)
+    while rows:
+        turns, tags = [], []
+        for scope, conversation, number, record_id, text, record in rows:
+            role, labels = _role_and_labels(record)
+            with suppress(ValueError):  # A damaged row stays as it is, and listings skip it.
+                whose = {"number": number, "record_id": record_id, "role": role}
+                turn = TurnRecord.model_validate_json(text).model_copy(update=whose)
+                turns.append((turn.model_dump_json(), scope, conversation, number, record_id))
+                tags += tag_rows(scope, conversation, turn, labels)
+        sql.for_each(REWRITE_TURN, turns)
+        sql.for_each(ADD_TAGS + TAG_ROW, tags)
+        rows = sql(page, *rows[-1][:4], _ROWS_AT_ONCE)
+
+
+@lru_cache(maxsize=1)
+def _role_and_labels(text: str | None) -> tuple[str | None, dict[str, str]]:
+    try:
+        record = json.loads(text or "")
+        return record["role"], dict(record["labels"])
+    except (ValueError, LookupError, TypeError):
+        return None, {}
 
 
 def _origin(scope: str, id: str, parents: Mapping[tuple[str, str], str]) -> tuple[str, int]:

@@ -3,57 +3,31 @@
 from collections.abc import Iterable, Mapping
 from copy import copy
 from datetime import datetime
-from typing import Any, Self, TypeVar
-from zlib import crc32
+from functools import partial
+from typing import Any, Self
 
 import anyio
 from pydantic import ValidationError
 
 from acp_session.errors import ConfigurationError, explain
 from acp_session.kind_names import canonical
-from acp_session.log import Log
+from acp_session.store.audit import TurnSearch, timestamp
+from acp_session.store.base import BRIEF_WAIT
 from acp_session.store.database import WHOLE_STORE, Database, Sql
-from acp_session.store.save_queue import BRIEF_WAIT
-from acp_session.store.schema import ADD_LABEL, label_keys
+from acp_session.store.listing import Listing
+from acp_session.store.turn_rows import LAST_NUMBER, label_keys
+from acp_session.store.writer import OFFERS, Writer, stored_offers
 from acp_session.values.offers import Offers
-from acp_session.values.record import SessionRecord, TurnRecord
+from acp_session.values.record import SessionRecord, TurnRecord, TurnSummary, Verdict
 
 DEFAULT_SCOPE = "default"
 
-_SAVE_RECORD = """INSERT INTO acp_session_records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
-    ON CONFLICT (scope, id) DO UPDATE SET updated_at = excluded.updated_at,
-    record = excluded.record, turn_count = excluded.turn_count, failed = excluded.failed
-    WHERE acp_session_records.updated_at <= excluded.updated_at"""
-_SAVE_TURN = "INSERT INTO acp_session_turns VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
-_SAVE_OFFERS = """INSERT INTO acp_session_offers VALUES (?, ?, ?, ?)
-    ON CONFLICT (scope, configuration) DO UPDATE
-    SET kind = excluded.kind, offers = excluded.offers"""
 _RECORDS = "SELECT record, conversation, times_resumed FROM acp_session_records WHERE scope = ?"
 # A clock decides only between resumes of one record that have come equally far.
 _LATEST = "ORDER BY failed, times_resumed DESC, turn_count DESC, updated_at DESC LIMIT 1"
-_OFFERS = "SELECT configuration, offers FROM acp_session_offers WHERE scope = ?"
 _HAS_LABEL = """EXISTS (SELECT 1 FROM acp_session_labels other
     WHERE other.scope = listed.scope AND other.id = listed.id AND other.label = ?)"""
 _ROWS_AT_ONCE = 500
-
-_Stored = TypeVar("_Stored", SessionRecord, TurnRecord, Offers)
-
-
-class Listing(list[_Stored]):
-    """What could be read. `skipped` names the rows that are damaged, or from a newer release."""
-
-    def __init__(self, stored: type[_Stored]) -> None:
-        self.skipped: list[str] = []
-        self._stored: type[_Stored] = stored
-
-    def read(self, rows: Iterable[Any]) -> Self:
-        for name, text, *_ in rows:
-            try:
-                self.append(self._stored.model_validate_json(text))
-            except ValidationError:
-                self.skipped.append(name)
-                Log().warning("row_skipped", what=self._stored.__name__, id=name)
-        return self
 
 
 class SqlStore:
@@ -87,26 +61,7 @@ class SqlStore:
 
     async def save_record(self, record: SessionRecord) -> None:
         """See `Store.save_record`."""
-
-        def save(sql: Sql) -> None:
-            key, created_at = (self.scope, record.id), record.created_at.timestamp()
-            conversation, times_resumed = record.conversation, record.times_resumed
-            if record.conversation_id is None and record.resumed_from:
-                # A record of format 1 knows only its parent.
-                parent = sql(f"{_RECORDS} AND id = ?", self.scope, record.resumed_from)
-                conversation, times_resumed = parent[0][1:] if parent else (conversation, 0)
-                times_resumed += 1
-            row = record.session_id, created_at, record.updated_at.timestamp()
-            lineage = conversation, times_resumed, record.turn_count, int(bool(record.failure))
-            with sql.transaction(crc32(conversation.encode())):
-                sql(_SAVE_RECORD, *key, *row, record.model_dump_json(), *lineage)
-                for label in label_keys(record.labels):
-                    sql(ADD_LABEL, *key, label, created_at)
-                if turn := record.last_turn:
-                    text = turn.model_dump_json()
-                    sql(_SAVE_TURN, self.scope, conversation, turn.number, record.id, text)
-
-        await self._database.run(save, writes=True)
+        await Writer(self._database, self.scope).save(record)
 
     async def find_record(self, id: str) -> SessionRecord | None:
         """See `Store.find_record`."""
@@ -118,14 +73,20 @@ class SqlStore:
 
         def find(sql: Sql) -> Any:
             row = self._find(sql, id)
-            return row and sql(f"{_RECORDS} AND conversation = ? {_LATEST}", self.scope, row[1])
+            if row is None:
+                return None
+            latest = sql(f"{_RECORDS} AND conversation = ? {_LATEST}", self.scope, row[1])
+            return latest and (*latest[0], *sql(LAST_NUMBER, self.scope, row[1])[0])
 
         # As a writer, so that it comes after the saves that a cancelled close has left to finish.
-        rows = await self._database.run(find, writes=True)
-        for text, conversation, times_resumed in rows or ():
-            lineage = {"conversation_id": conversation, "times_resumed": times_resumed}
-            return self._record(text).model_copy(update=lineage)
-        return None
+        if not (found := await self._database.run(find, writes=True)):
+            return None
+        text, conversation, times_resumed, last_number = found
+        record = self._record(text)
+        lineage = {"conversation_id": conversation, "times_resumed": times_resumed}
+        return record.model_copy(
+            update=lineage | {"turn_count": max(record.turn_count, last_number)}
+        )
 
     async def list_records(
         self,
@@ -139,18 +100,11 @@ class SqlStore:
         if isinstance(before, SessionRecord):
             start = before.created_at.timestamp(), before.id
         elif before is not None:
-            start = _timestamp(before), ""
+            start = timestamp(before, "before"), ""
 
         def read(sql: Sql) -> Listing[SessionRecord]:
             page, keys = self._page(sql, label_keys(labels or {}))
-            found, after = Listing(SessionRecord), start
-            while (missing := limit - len(found)) > 0:
-                rows = sql(page, self.scope, *keys, *after, missing)
-                found.read(rows)
-                if len(rows) < missing:
-                    break
-                after = rows[-1][2], rows[-1][0]
-            return found
+            return Listing(SessionRecord).fill(limit, start, partial(sql, page, self.scope, *keys))
 
         return await self._database.run(read)
 
@@ -165,9 +119,37 @@ class SqlStore:
 
         return await self._database.run(read)
 
+    async def find_turns(
+        self,
+        limit: int = 20,
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        role: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        verdict: Verdict | Iterable[Verdict] | None = None,
+        before: TurnRecord | None = None,
+    ) -> Listing[TurnRecord]:
+        """Turns of all conversations, newest first. For the next page, `before` is the last."""
+        if not isinstance(before, TurnRecord | None):
+            raise ConfigurationError("before is the last turn of a page. For a time, use until.")
+        search = TurnSearch(self.scope, since, until, role, labels, verdict)
+        return await self._database.run(lambda sql: search.page(sql, limit, before))
+
+    async def summarize(
+        self,
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        role: str | None = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> list[TurnSummary]:
+        """Counts and sums of turns, with a row for each role, model and effort."""
+        return await self._database.run(TurnSearch(self.scope, since, until, role, labels).summary)
+
     async def delete_records(self, *, before: datetime) -> int:
         """Deletes the records last updated before then, with their turns. Returns their number."""
-        limit = _timestamp(before)
+        limit = timestamp(before, "before")
         old = """SELECT id, conversation FROM acp_session_records
             WHERE scope = ? AND created_at < ? AND updated_at < ? ORDER BY created_at LIMIT ?"""
         turns = (
@@ -180,8 +162,8 @@ class SqlStore:
                     (self.scope, *row) for row in sql(old, self.scope, limit, limit, _ROWS_AT_ONCE)
                 ]
                 sql.for_each(turns, rows)
-                for table in ("acp_session_labels", "acp_session_records"):
-                    delete = f"DELETE FROM {table} WHERE scope = ? AND id = ?"
+                for table, id in (("turn_tags", "record_id"), ("labels", "id"), ("records", "id")):
+                    delete = f"DELETE FROM acp_session_{table} WHERE scope = ? AND {id} = ?"
                     sql.for_each(delete, [row[:2] for row in rows])
             return len(rows)
 
@@ -193,36 +175,39 @@ class SqlStore:
 
     async def learn(self, seen: Offers) -> None:
         """See `Store.learn`."""
-        if (configuration := seen.configuration) is None:
+        if seen.configuration is None:
             raise ConfigurationError("Offers are learned by configuration, and these name none.")
+        await Writer(self._database, self.scope).save(seen)
 
-        def merge(sql: Sql) -> None:
-            with sql.transaction(WHOLE_STORE):
-                offers = self._offers(sql, configuration).learn(seen)
-                sql(_SAVE_OFFERS, self.scope, configuration, offers.kind, offers.model_dump_json())
+    async def forget_offers(self, configuration: str) -> None:
+        """Takes a retired configuration's models out of `offers` and `offers_by_kind`."""
+        delete = "DELETE FROM acp_session_offers WHERE scope = ? AND configuration = ?"
 
-        await self._database.run(merge, writes=True)
+        def forget(sql: Sql) -> None:
+            if not sql.changes(delete, self.scope, configuration):
+                sql(delete, self.scope, canonical(configuration))
+
+        await self._database.run(forget, writes=True)
 
     async def offers(self, configuration: str) -> Offers:
         """See `Store.offers`."""
 
         def read(sql: Sql) -> Offers:
-            offers = self._offers(sql, configuration)
-            return offers if offers.seen_at else self._offers(sql, canonical(configuration))
+            offers = stored_offers(sql, self.scope, configuration)
+            return (
+                offers
+                if offers.seen_at
+                else stored_offers(sql, self.scope, canonical(configuration))
+            )
 
         return await self._database.run(read)
 
     async def offers_by_kind(self, kind: str) -> Offers:
         """See `Store.offers_by_kind`."""
-        kind, of_kind = canonical(kind), f"{_OFFERS} AND kind = ? ORDER BY configuration"
+        kind, of_kind = canonical(kind), f"{OFFERS} AND kind = ? ORDER BY configuration"
         return await self._database.run(
             lambda sql: Offers.of_kind(kind, Listing(Offers).read(sql(of_kind, self.scope, kind)))
         )
-
-    def _offers(self, sql: Sql, configuration: str) -> Offers:
-        """Those that are damaged count as not seen, and so are learned again."""
-        rows = sql(f"{_OFFERS} AND configuration = ?", self.scope, configuration)
-        return next(iter(Listing(Offers).read(rows)), Offers(configuration=configuration))
 
     def _find(self, sql: Sql, id: str) -> Any:
         rows = sql(f"{_RECORDS} AND id = ?", self.scope, id)
@@ -249,15 +234,12 @@ class SqlStore:
         )
         table, text = ("labels", f"({record})") if labels else ("records", "record")
         conditions = ["scope = ?", "label = ?", *[_HAS_LABEL] * len(labels)][: len(labels) + 1]
-        page = f"""SELECT id, {text}, created_at FROM acp_session_{table} listed
+        page = f"""SELECT id, {text}, created_at, id FROM acp_session_{table} listed
             WHERE {" AND ".join(conditions)} AND (created_at, id) < (?, ?)
             ORDER BY created_at DESC, id DESC LIMIT ?"""
         return page, sorted(labels, key=rough_count) if len(labels) > 1 else labels
 
 
-def _timestamp(time: datetime) -> float:
-    if not isinstance(time, datetime) or time.tzinfo is None:
-        raise ConfigurationError(
-            "before is a datetime with a time zone, such as datetime.now(UTC)."
-        )
-    return time.timestamp()
+def writer_of(store: object) -> Writer | None:
+    """What a session can do with one of our stores, beyond the `Store` protocol."""
+    return Writer(store._database, store.scope) if isinstance(store, SqlStore) else None

@@ -1,6 +1,7 @@
 """What was asked for, why, and what is known to have run."""
 
-from typing import Any, Literal
+from datetime import timedelta
+from typing import Any, Literal, Self
 
 from pydantic import AwareDatetime, Field, field_validator
 
@@ -9,6 +10,7 @@ from acp_session.values.reply import Cost, FailureReason, Usage
 
 RECORD_FORMAT = 3
 MOST_CHANGES = 100
+TICK = timedelta(microseconds=1)
 # These leave the choice to the agent, so they pin nothing.
 OPEN_CHOICES = ("default", "auto")
 NOT_REPORTED = "runtime default (not reported by the agent)"
@@ -84,6 +86,8 @@ class TurnRecord(Value):
     """
 
     number: int
+    record_id: str | None = None
+    role: str | None = None
     started_at: AwareDatetime
     ended_at: AwareDatetime
     model: Setting
@@ -99,8 +103,30 @@ class TurnRecord(Value):
     why: str | None = "The turn was stored by a release that kept no proof."
 
 
+class TurnSummary(Value):
+    """The turns of one role on one model and effort, as those were passed.
+
+    Turns that are not `held`, `differed` or `unproven` had no pin. `cost` is by currency, and
+    `without_cost` counts the turns that it leaves out.
+    """
+
+    role: str | None
+    model: str | None
+    effort: str | None
+    turns: int = 0
+    held: int = 0
+    differed: int = 0
+    unproven: int = 0
+    tokens: int = 0
+    cost: dict[str, float] = {}
+    without_cost: int = 0
+
+
 class SessionRecord(Value):
-    """A snapshot of one session. It holds no environment value, argv or prompt."""
+    """A snapshot of one session. It holds no environment value, argv or prompt.
+
+    While a turn runs, `running_turn` is what will be entered for it if this process dies.
+    """
 
     format_version: int = RECORD_FORMAT
     id: str
@@ -131,11 +157,20 @@ class SessionRecord(Value):
     turn_count: int = 0
     total_cost: Cost | None = None
     last_turn: TurnRecord | None = None
+    running_turn: TurnRecord | None = None
 
     @property
     def conversation(self) -> str:
         """`conversation_id`, or for a record of format 1 the earliest id that it knows."""
         return self.conversation_id or self.resumed_from or self.id
+
+    def with_its_turn_lost(self) -> Self:
+        """This record, with the turn that was running as its last one."""
+        if (lost := self.running_turn) is None:
+            return self
+        turns = {"last_turn": lost, "running_turn": None}
+        count, time = max(self.turn_count, lost.number), self.updated_at + TICK
+        return self.model_copy(update=turns | {"turn_count": count, "updated_at": time})
 
     @field_validator("format_version")
     @classmethod

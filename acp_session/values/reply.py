@@ -18,7 +18,7 @@ FailureReason = Literal[
     "agent_lost",
     "unknown",
 ]
-CancelledBy = Literal["client", "refused_permission", "agent"]
+CancelledBy = Literal["client", "shutdown", "refused_permission", "agent"]
 
 
 class Usage(Value):
@@ -51,9 +51,9 @@ class Reply(Value):
     """A turn's text and ending.
 
     `stop_reason` is the agent's, and `None` in a failed turn that it never ended. When it is
-    `cancelled`, `cancelled_by` says whether that was our own cancel, the agent's reaction to a
-    refused permission, or the agent alone. `warnings` is what else a caller should know of it.
-    `cost` is the conversation's so far.
+    `cancelled`, `cancelled_by` says whether that was our own cancel, a starter's `drain`, the
+    agent's reaction to a refused permission, or the agent alone. `warnings` is what else a caller
+    should know of it. `cost` is the conversation's so far.
     """
 
     text: str

@@ -24,7 +24,9 @@ from acp_session import (
     open_session,
     read_offers,
 )
+from acp_session.store import save_queue
 from acp_session.testing import StandIn, Step, demo_offers
+from tests.store.fleet import eventually
 from tests.support import misbehaving as agents
 from tests.support.harness import until
 from tests.support.scenarios import RELEASED
@@ -313,3 +315,56 @@ async def test_a_conversation_that_went_on_while_the_agent_started_is_not_resume
         await first.configure(model="large")
         await first.aclose()
         os.kill(pid, signal.SIGCONT)
+
+
+async def test_a_failed_save_is_tried_again_by_itself(agent, store, monkeypatch):
+    monkeypatch.setattr(save_queue, "RETRY_EVERY", 0.01)
+    async with agent.open(store=store) as session:
+        store.state = "down"
+        await session.prompt("ping")
+        store.state = "up"
+        await eventually(lambda: store.list_turns(session.id))
+
+
+async def test_a_change_between_turns_is_saved_at_once(scripted):
+    store = HostsOwn()
+    async with scripted(agents.ChangesAfterATurn).open(store=store) as session:
+        await session.prompt("ping")
+        await until(lambda: store.given[-1].mode.effective == "plan")
+
+
+async def test_what_a_slow_store_of_the_hosts_has_not_taken_at_a_cancel_is_logged_as_lost(agent):
+    store = HostsOwn()
+    with capture_logs() as events, anyio.CancelScope() as scope:
+        async with agent.open(store=store) as session:
+            store.save_record = lambda _: anyio.sleep_forever()
+            for _ in range(2):
+                await session.prompt("ping")
+            scope.cancel()
+            await anyio.sleep_forever()
+    assert [event["turns"] for event in events if event["event"] == "saves_lost"] == [[1, 2]]
+
+
+async def test_a_conversation_stays_claimed_until_its_last_turns_are_saved(agent, store, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "db", isolation_level=None)) as other:
+        with anyio.CancelScope() as scope:
+            async with agent.open(store=store) as first:
+                other.execute("BEGIN IMMEDIATE")
+                await first.prompt("ping")
+                scope.cancel()
+                await anyio.sleep_forever()
+        async with SqliteStore(tmp_path / "db") as second:
+            with pytest.raises(SessionStateError, match="still being saved"):
+                await agent.run(resume=first.record.id, store=second)
+    await agent.run(resume=first.record.id, store=store)
+    assert [turn.number for turn in await store.list_turns(first.record.id)] == [1, 2]
+
+
+async def test_a_hosts_own_store_gets_a_lost_turn_at_the_next_resume(agent):
+    store = HostsOwn()
+    await agent.run(store=store)
+    while store.given[-1].running_turn is None:
+        store.given.pop()
+    await agent.run(resume=store.given[-1].id, store=store)
+    turns = {(r.last_turn.number, r.last_turn.failure) for r in store.given if r.last_turn}
+    assert turns == {(1, "agent_lost"), (2, None)}

@@ -103,3 +103,40 @@ async def test_a_failed_last_save_is_raised_as_the_starter_closes(agent, tmp_pat
         async with Unreliable(tmp_path / "db") as store, Starter(store=store) as starter:
             await starter.start(agent.runtime())
             store.state = "down"
+
+
+async def test_a_drain_lets_turns_end_cancels_the_rest_and_refuses_more(scripted):
+    asking, waiting, may_end, replies = (
+        scripted(agents.Asks),
+        scripted(agents.WaitsForCancel),
+        anyio.Event(),
+        {},
+    )
+
+    async def run(name, session):
+        replies[name] = await session.prompt("ping")
+        with pytest.raises(SessionStateError, match="drained"):
+            await session.prompt("one more")
+
+    async def start_too_late():
+        with pytest.raises(SessionStateError):
+            await starter.start(asking.runtime())
+        may_end.set()
+
+    async with Starter(limit=3) as starter, anyio.create_task_group() as tasks:
+        idle = await starter.start(asking.runtime())
+        quick = await starter.start(asking.runtime(), permissions=lambda _: may_end.wait())
+        tasks.start_soon(run, "quick", quick)
+        tasks.start_soon(run, "slow", await starter.start(waiting.runtime()))
+        tasks.start_soon(start_too_late)
+        await until(lambda: all("session/prompt" in a.methods for a in (asking, waiting)))
+        await starter.drain(1)
+        assert (asking.survivors(), waiting.survivors(), bool(idle.record.closed_at)) == (
+            [],
+            [],
+            True,
+        )
+        with pytest.raises(SessionStateError, match="drained"):
+            await starter.start(asking.runtime())
+    assert (replies["quick"].stop_reason, replies["slow"].cancelled_by) == ("end_turn", "shutdown")
+    assert len(asking.noted("pid")) == 2

@@ -10,7 +10,8 @@ from acp_session import PostgresStore, StoreError
 from acp_session.store import postgres as postgres_store
 from tests.live import postgres
 from tests.store.conversations import Conversations
-from tests.support.scenarios import RELEASED
+from tests.store.fleet import Fleet
+from tests.support.scenarios import RELEASED, RELEASES
 from tests.support.stores import OurStoreContract, record
 
 pytestmark = [pytest.mark.live, pytest.mark.anyio]
@@ -48,14 +49,20 @@ def released_place(place):
     return place
 
 
-class TestPostgres(OurStoreContract, Conversations):
+@pytest.fixture
+def store_of_0_2(place):
+    execute(place, (RELEASES / "0.2.0/store.postgres.sql").read_text())
+    return place
+
+
+class TestPostgres(OurStoreContract, Conversations, Fleet):
     pass
 
 
 async def test_a_newer_store_is_refused_and_left_untouched(place):
     async with PostgresStore(place) as store:
         await store.list_records()
-    execute(place, "UPDATE acp_session_format SET version = 3")
+    execute(place, "UPDATE acp_session_format SET version = 99")
     with pytest.raises(StoreError, match="newer release"):
         await PostgresStore(place).save_record(record("r"))
     assert execute(place, "SELECT count(*) FROM acp_session_records") == [(0,)]

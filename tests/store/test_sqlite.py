@@ -7,7 +7,8 @@ import pytest
 
 from acp_session import SqliteStore, StoreError
 from tests.store.conversations import Conversations
-from tests.support.scenarios import RELEASED
+from tests.store.fleet import Fleet
+from tests.support.scenarios import RELEASED, RELEASES
 from tests.support.stores import OurStoreContract, record, sighting
 
 pytestmark = pytest.mark.anyio
@@ -23,7 +24,12 @@ def released_place(tmp_path):
     return shutil.copy(RELEASED / "store.sqlite", tmp_path)
 
 
-class TestSqlite(OurStoreContract, Conversations):
+@pytest.fixture
+def store_of_0_2(tmp_path):
+    return shutil.copy(RELEASES / "0.2.0/store.sqlite", tmp_path)
+
+
+class TestSqlite(OurStoreContract, Conversations, Fleet):
     pass
 
 
@@ -48,7 +54,7 @@ async def test_what_is_not_ours_to_read_is_refused_and_left_untouched(tmp_path, 
     else:
         async with SqliteStore(path) as store:
             await store.save_record(record("r"))
-        change(path, "UPDATE acp_session_format SET version = 3")
+        change(path, "UPDATE acp_session_format SET version = 99")
     before = path.read_bytes()
     with pytest.raises(StoreError, match=words):
         await SqliteStore(path).save_record(record("r"))

@@ -261,6 +261,13 @@ class ReportsAfterEachTurn(Scripted):
         self.report()
 
 
+class ChangesAfterATurn(Scripted):
+    def turn(self):
+        super().turn()
+        time.sleep(0.1)
+        self.update("current_mode_update", currentModeId="plan")
+
+
 class Reroutes(Scripted):
     by_notice = True
 
