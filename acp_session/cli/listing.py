@@ -4,7 +4,7 @@ from acp_session.cli import setup
 from acp_session.cli.exiting import print_json, print_record, run_and_exit
 from acp_session.cli.setup import Given
 from acp_session.cli.terminal import activity, say
-from acp_session.cli.views import show_offers, show_records, show_turns
+from acp_session.cli.views import show_offers, show_records, show_skipped, show_turns
 from acp_session.client.opening import read_offers
 from acp_session.errors import ConfigurationError
 from acp_session.negotiation.runtimes import name_of
@@ -35,7 +35,7 @@ def sessions(given: Given) -> None:
             if (record := await store.find_record(given["id"])) is None:
                 raise ConfigurationError(f"The store has no session {given['id']}.")
             turns = await store.list_turns(record.id)
-        _name_the_skipped(turns.skipped)
+        show_skipped(turns.skipped)
         if given["json"]:
             print_json(record=record, turns=turns)
         else:
@@ -47,7 +47,7 @@ def sessions(given: Given) -> None:
         labels = setup.labels(given)
         async with setup.store(given) as store:
             records = await store.list_records(given["limit"], labels=labels)
-        _name_the_skipped(records.skipped)
+        show_skipped(records.skipped)
         if given["json"]:
             print_json(records=records)
         elif records:
@@ -57,11 +57,6 @@ def sessions(given: Given) -> None:
         return 0
 
     run_and_exit(list_newest if given["id"] is None else show_one, as_json=given["json"])
-
-
-def _name_the_skipped(names: list[str]) -> None:
-    if names:
-        say(f"Skipped, as damaged or from a newer release: {', '.join(names)}.")
 
 
 async def _offers(given: Given) -> Offers:

@@ -134,6 +134,28 @@ def sessions(**given: Any) -> None:
     listing.sessions(given)
 
 
+@main.command(short_help="Count the turns that held, and what they cost.")
+@click.option("--since", metavar="WHEN", help="7d, 24h, a date or a time. Default: all turns.")
+@click.option("--role", metavar="NAME", help="Only this role's turns.")
+@click.option("--label", metavar="KEY=VALUE", multiple=True, help="Only turns with this label.")
+@click.option("--turns", is_flag=True, help="List the turns that did not hold, and why.")
+@store_options
+@json_option
+def audit(**given: Any) -> None:
+    """Count the stored turns' verdicts, tokens and cost, by role, model and effort.
+
+    Exits 1 if any turn ran on another model or effort than was pinned.
+
+    \b
+    Examples:
+      acp-session audit --since 7d
+      acp-session audit --since 2027-01-31 --role reviewer --turns
+    """
+    from acp_session.cli import auditing
+
+    auditing.audit(given)
+
+
 @main.command(short_help="Act as a recorded agent on stdio.")
 @click.argument("file", type=click.Path())
 def replay(file: str) -> None:

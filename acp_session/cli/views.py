@@ -7,7 +7,7 @@ from typing import TextIO
 
 from acp_session.cli.terminal import say, table, write
 from acp_session.values.offers import ModelOffer, Offers
-from acp_session.values.record import SessionRecord, Setting, TurnRecord
+from acp_session.values.record import SessionRecord, Setting, TurnRecord, TurnSummary
 from acp_session.values.reply import Reply, ToolSummary
 
 _COLUMNS = 80
@@ -60,6 +60,40 @@ def show_turns(turns: list[TurnRecord]) -> None:
         write("\n", sys.stdout)
         headings = ("#", "started", "model", "effort", "tokens", "cost", "ended", "verdict")
         table(headings, _cut_to_fit(headings, rows), sys.stdout)
+
+
+def show_summary(summary: list[TurnSummary]) -> None:
+    rows = [
+        (
+            *(name or "-" for name in (row.role, row.model, row.effort)),
+            *map(_count, (row.turns, row.held, row.differed, row.unproven, row.tokens)),
+            " + ".join(f"{amount:.2f} {unit}" for unit, amount in row.cost.items()) or "-",
+            _count(row.without_cost),
+        )
+        for row in summary
+    ]
+    counts = ("turns", "held", "differed", "unproven", "tokens")
+    table(("role", "model", "effort", *counts, "cost", "no cost"), rows, sys.stdout)
+
+
+def show_doubtful_turns(turns: list[TurnRecord]) -> None:
+    rows = [
+        (
+            t.record_id or "-",
+            str(t.number),
+            _time(t.started_at),
+            t.role or "-",
+            t.verdict,
+            t.why or "",
+        )
+        for t in turns
+    ]
+    table(("session", "#", "started", "role", "verdict", "why"), rows, sys.stdout)
+
+
+def show_skipped(names: list[str]) -> None:
+    if names:
+        say(f"Skipped, as damaged or from a newer release: {', '.join(names)}.")
 
 
 def show_offers(offers: Offers) -> None:
