@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic_core import to_jsonable_python
@@ -77,9 +78,10 @@ class NegotiationError(AcpSessionError):
         self.offered = offered
         self.candidates = candidates
 
-    def attach(self, record: SessionRecord) -> None:
-        """Adds the session's record as it stood."""
-        self.record = record
+    def attach(self, record: SessionRecord, mask: Callable[[Any], Any]) -> None:
+        """Adds the session's record as it stood, and takes its secrets out of the agent's words."""
+        self.record, self.args, self.requested = record, mask(self.args), mask(self.requested)
+        self.offered, self.candidates = mask(self.offered), mask(self.candidates)
 
 
 class TurnError(AcpSessionError):

@@ -53,8 +53,14 @@ class Inbox:
             connection.dialect.quirks.translations,
         )
         self.keeper = RecordKeeper(
-            request, connection.greeting, self.settings, connection.tasks, connection.dialect.quirks
+            request,
+            connection.greeting,
+            self.settings,
+            connection.tasks,
+            connection.dialect.quirks,
+            connection.errors.secrets,
         )
+        request.log.keep_out(connection.errors.secrets)
         self.secrets = Secrets(connection.errors.secrets)
         self.tools = OpenToolCalls()
         self.owed = answers.OwedAnswers(connection.tasks, self.fail)

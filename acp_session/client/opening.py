@@ -30,6 +30,7 @@ from acp_session.protocol.options import read_report
 from acp_session.values.offers import Offers
 from acp_session.values.roles import Exact
 from acp_session.values.runtime import Runtime
+from acp_session.values.secrets import Secrets
 
 OnProgress = Callable[[int, int], object]
 
@@ -71,7 +72,7 @@ async def started(runtime: Runtime, keywords: Keywords) -> AsyncIterator[tuple[S
             # The agent never got as far as a session, which would have saved its own record.
             async with bare_task_group() as tasks:
                 settings = SessionSettings(request.wanted, request.log, lambda _: None, {})
-                keeper = RecordKeeper(request, Greeting(), settings, tasks, Quirks())
+                keeper = RecordKeeper(request, Greeting(), settings, tasks, Quirks(), Secrets())
                 keeper.note_failed_start(error)
                 keeper.note_close()
         raise

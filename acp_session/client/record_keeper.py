@@ -18,6 +18,7 @@ from acp_session.store.save_queue import SaveQueue
 from acp_session.turns.cost import CostCounter
 from acp_session.turns.machine import Result, TurnMachine
 from acp_session.values.record import MOST_CHANGES, TICK, ModelUse, SessionRecord, TurnRecord
+from acp_session.values.secrets import Secrets
 
 _WHY_LOST = "The process that ran this turn died, or lost the conversation, before the turn ended."
 
@@ -32,6 +33,7 @@ class RecordKeeper:
         settings: SessionSettings,
         tasks: TaskGroup,
         quirks: Quirks,
+        secrets: Secrets,
     ) -> None:
         earlier, store = request.resume, request.keywords.get("store")
         self.saves: SaveQueue | None = None
@@ -40,6 +42,7 @@ class RecordKeeper:
         self.session_id = earlier.session_id if earlier else ""
         self._request = request
         self._greeting = greeting
+        self._secrets = secrets
         self._settings = settings
         self._usage_models: dict[str, None] = {}
         self._last_turn: TurnRecord | None = None
@@ -115,10 +118,10 @@ class RecordKeeper:
                 # No agent counts the tokens of its sub-agents.
                 usage=None if subagents else turn.outcome.whole_usage,
                 cost=self.costs.spent() if has_cost else None,
-                stop_reason=reply.stop_reason,
+                stop_reason=self._secrets.mask_value(reply.stop_reason),
                 failure=result.failure,
                 verdict=judgement.verdict,
-                why=judgement.why,
+                why=self._secrets.mask_value(judgement.why),
             ),
         )
         self._turn_count += 1
@@ -157,11 +160,18 @@ class RecordKeeper:
         try:
             yield
         except NegotiationError as error:
-            error.attach(self.record())
+            error.attach(self.record_for_an_error(), self._secrets.mask_value)
             raise
         except AgentError as error:
-            error.name_request(wanted.describe())
+            error.name_request(self._secrets.mask_value(wanted.describe()))
             raise
+
+    def record_for_an_error(self) -> SessionRecord:
+        """Errors get logged, so it is masked, but for what a resume from it must have whole."""
+        record = self.record()
+        whole = {"id", "session_id", "conversation_id", "kind", "configuration", "cwd"}
+        masked = self._secrets.mask_value(record)
+        return masked.model_copy(update={name: getattr(record, name) for name in whole})
 
     def record(self) -> SessionRecord:
         request, settings = self._request, self._settings

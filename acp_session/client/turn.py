@@ -97,8 +97,8 @@ class Turn:
         self._reply = reply
 
     def _error_for(self, failure: TurnFailure, reply: Reply) -> AcpSessionError:
-        errors, cause, record = self._errors, failure.cause, self._inbox.keeper.record()
-        reply = Reply.model_validate(errors.secrets.mask_json(reply.model_dump()))
+        errors, cause = self._errors, failure.cause
+        reply, record = errors.secrets.mask_value(reply), self._inbox.keeper.record_for_an_error()
         if failure.needs_sign_in:
             if not isinstance(cause, SignInRequiredError):
                 what = f"needs sign-in, since its provider refused the key. {failure}"
@@ -112,7 +112,7 @@ class Turn:
         }.get(failure.reason, f"The turn failed: {first}")
         passed = f"Passed to {errors.agent}: {self._inbox.settings.describe()}."
         return TurnError(
-            f"{headline}\n{passed}\n{rest}".rstrip(),
+            errors.secrets.mask(f"{headline}\n{passed}\n{rest}".rstrip()),
             reply=reply,
             record=record,
             reason=failure.reason,

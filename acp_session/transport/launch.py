@@ -62,7 +62,7 @@ def launch(plan: Plan, transcript: Location | None) -> Launched:
                 f"{variable} would override a setting that {name} still reports as applied. "
                 "Keep it out of env and pass_env, and ask for the setting itself."
             )
-    secrets = Secrets()
+    log.keep_out(secrets := Secrets())
     secrets.learn_variables(environment)
     secrets.learn_arguments([*(config.launcher or ()), *(config.command or ())])
     launchers = launcher_environment(environment) if config.launcher else {}

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from acp_session.protocol.base import Json, dig, object_or_empty
-from acp_session.values.secrets import MASK, Secrets
+from acp_session.values.secrets import Secrets, covered
 
 Path = tuple[str | int, ...]
 
@@ -58,16 +58,18 @@ class StreamedSecrets:
         start, pieces, head = self._starts.pop(stream, _Start("", [], ""))
         # Some fields are sent whole again as they grow.
         has_grown = bool(head) and len(text) > len(head) and text.startswith(head)
-        end = self._secrets.finishing(start, text) if start else 0
-        masked = MASK * bool(end) + self._secrets.mask(text[end:])
-        if end or (has_grown and masked != text):
+        spans = self._secrets.spans(text, start)
+        masked = self._secrets.mask(text, spans)
+        if (spans and spans[0][0] < 0) or (has_grown and masked != text):
             for piece in pieces:
                 self._cut(piece)
-            start, pieces = "", []
-        if unfinished := self._secrets.unfinished(start + masked):
-            if len(unfinished) <= len(masked) and not (has_grown and unfinished.startswith(start)):
+            pieces = []
+        # This looks at the text as it came, since a short secret may be part of a longer one.
+        if unfinished := self._secrets.unfinished(start + text):
+            if len(unfinished) <= len(text) and not (has_grown and unfinished.startswith(start)):
                 pieces = []
-            pieces = [*pieces[-self._secrets.longest :], Piece(offset, path, len(unfinished))]
+            length = len(covered(text, spans, max(len(text) - len(unfinished), 0)))
+            pieces = [*pieces[-self._secrets.longest :], Piece(offset, path, length)]
             self._starts[stream] = _Start(unfinished, pieces, text[:_HEAD])
             if len(self._starts) > _MOST_STREAMS:
                 del self._starts[next(iter(self._starts))]

@@ -6,12 +6,16 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 from urllib.parse import quote, unquote
 
+from acp_session.values.base import Value
 from acp_session.values.context import McpServer
 
 MASK = "[masked]"
+
+Span = tuple[int, int]
+_Masked = TypeVar("_Masked")
 
 # Masking a shorter value would blank out ordinary words and numbers wherever they stand.
 _SHORTEST_NAMED = 4
@@ -35,6 +39,7 @@ _URL_PASSWORD = re.compile(
 _ORDINARY = re.compile(
     r"[.~]{0,2}/.*|(?:(?:[A-Z]{1,16}|[A-Z]?[a-z]{1,24}|[^\W_]{1,4}|\d{1,10})(?:[\W_]++|$))*+"
 )
+_LINE_OF_A_KEY = re.compile(r"^[\w+/=]{20,}$", re.MULTILINE)
 _URL = re.compile(r"\w+://[^/?#]*(.*)")
 _ASSIGNMENT = re.compile(r"""(?<![\w-])([\w-]++)["']?\s*+[=:]\s*+["']?""")
 _VALUE = re.compile(r"""(?:(?i:bearer|basic|token) +)?([^\s"'&,]{1,4096})""")
@@ -97,30 +102,39 @@ class Secrets:
         after_p = [value for flag, value in pairwise(server.args) if flag == "-p"]
         self._add((v for v in after_p if not re.match(r"[\d:]+$|[.~]*/", v)), _SHORTEST_NAMED)
 
-    def mask(self, text: str) -> str:
-        for secret in self._index.longest_first:
-            text = text.replace(secret, MASK)
+    def mask(self, text: str, spans: list[Span] | None = None) -> str:
+        text = covered(text, self.spans(text) if spans is None else spans)
         return _URL_PASSWORD.sub(rf"\1\3{MASK}", text) if "://" in text else text
 
+    def spans(self, text: str, start: str = "") -> list[Span]:
+        """Where secrets stand in the text, with those that overlap joined.
+
+        One that begins in `start`, the text before this one, has a negative first place.
+        """
+        found, joined, shift = [], start + text, len(start)
+        for secret in self._index.longest_first:
+            at = joined.find(secret, max(shift - len(secret) + 1, 0))
+            while at >= 0:
+                found.append((at - shift, at + len(secret) - shift))
+                at = joined.find(secret, at + 1)
+        spans: list[Span] = []
+        for first, end in sorted(found):
+            if spans and first < spans[-1][1]:
+                spans[-1] = spans[-1][0], max(end, spans[-1][1])
+            else:
+                spans.append((first, end))
+        return spans
+
     def unfinished(self, text: str) -> str:
-        """The longest end of a text that is the start of a secret."""
+        """The longest end of a text that is the start of a secret, and not the whole of it."""
         longest_first, _, by_first_letter, first_letter = self._index
         for found in (
             first_letter.finditer(text, len(text) - len(longest_first[0])) if longest_first else ()
         ):
             end = text[found.start() :]
-            if any(secret.startswith(end) for secret in by_first_letter[end[0]]):
+            if any(secret.startswith(end) and secret != end for secret in by_first_letter[end[0]]):
                 return end
         return ""
-
-    def finishing(self, start: str, text: str) -> int:
-        """How many of the text's first characters finish a secret that begins within `start`."""
-        joined = start + text
-        for secret in self._index.longest_first:
-            at = joined.find(secret, max(len(start) - len(secret) + 1, 0))
-            if 0 <= at < len(start):
-                return at + len(secret) - len(start)
-        return 0
 
     def mask_json(self, value: Any) -> Any:
         if isinstance(value, str):
@@ -130,6 +144,15 @@ class Secrets:
         if isinstance(value, list | tuple):
             return [self.mask_json(item) for item in value]
         return value
+
+    def mask_value(self, value: _Masked) -> _Masked:
+        """A copy of one of our values, with each text in it masked."""
+        masked: Any = value
+        if isinstance(value, Value):
+            masked = value.model_copy(update={name: self.mask_value(part) for name, part in value})
+        elif isinstance(value, tuple):
+            masked = tuple(map(self.mask_value, value))
+        return cast("_Masked", self.mask_json(value) if masked is value else masked)
 
     def may_be_in(self, encoded_json: bytes | bytearray) -> bool:
         for needle in self._index.as_json:  # noqa: SIM110 (a generator would double its time)
@@ -164,7 +187,9 @@ class Secrets:
         )
         for key, text in [(name, value.strip()), *assigned]:
             if SECRET_NAME.search(key) and not _COUNT_OR_SWITCH.fullmatch(f"{key}={text}"):
-                found.append(text)
+                # A key of several lines comes back with other line ends, numbered or indented.
+                lines = text.replace("\r\n", "\n")
+                found += [text, lines, lines.replace("\n", "\r\n"), *_LINE_OF_A_KEY.findall(lines)]
         self._add(found, _SHORTEST_NAMED)
 
     def _add(self, values: Iterable[str], shortest: int) -> None:
@@ -188,6 +213,16 @@ class Secrets:
             if not self._known[spelling]:
                 del self._known[spelling]
             self.__dict__.pop("_index", None)
+
+
+def covered(text: str, spans: list[Span], start: int = 0) -> str:
+    """The text from `start` on, with a mask for each span."""
+    parts: list[str] = []
+    for first, end in spans:
+        if end > start:
+            parts += text[start : max(first, 0)], MASK
+            start = end
+    return "".join(parts) + text[start:]
 
 
 def _parts(value: str) -> list[str]:

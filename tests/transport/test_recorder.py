@@ -1,6 +1,7 @@
 import json
 import pickle
 import random
+import re
 import traceback
 from itertools import pairwise
 from pathlib import Path
@@ -10,7 +11,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from structlog.testing import capture_logs
 
-from acp_session import ConfigurationError, McpServer, TurnError, open_session
+from acp_session import AcpSessionError, ConfigurationError, McpServer, TurnError, open_session
 from acp_session.protocol.streaming import in_runs
 from acp_session.testing import Transcript
 from acp_session.transport.recorder import Recorder
@@ -120,11 +121,11 @@ FIELDS = {
 }
 
 
-def recorded(path, pieces):
+def recorded(path, pieces, variables=None):
     """Each stream's texts in the transcript of these (session, kind, text)."""
     path.unlink(missing_ok=True)
     secrets, texts = Secrets(), {}
-    secrets.learn_variables({"KEY": KEY})
+    secrets.learn_variables(variables or {"KEY": KEY})
     recorder = Recorder(path, None, secrets)
     for at, (session, kind, text) in enumerate(pieces):
         session, _, message_id = session.partition("/")
@@ -175,3 +176,44 @@ def test_another_message_between_the_pieces_does_not_hide_a_secret(tmp_path):
     kind, texts = "agent_message_chunk", [("a/1", KEY[:5]), ("a/2", "hello"), ("a/1", KEY[5:])]
     pieces = [(stream, kind, text) for stream, text in texts]
     assert recorded(tmp_path / "t", pieces)["a", kind] == ["", "hello", "[masked]"]
+
+
+@pytest.mark.parametrize(
+    ("known", "said"),
+    [
+        (["postgres", "svc_postgres_ZX81KQP0"], "svc_postgres_ZX81KQP0"),
+        (["postgres", "postgres_ZX81KQP0"], "postgres_ZX81KQP0"),
+        (["ZX81-KQP0", "KQP0-LMN44"], "ZX81-KQP0-LMN44"),
+        (["ZX81\nKQP0\nLMN44"], "ZX81\r\nKQP0\r\nLMN44"),
+        (["ZX81\r\nKQP0"], "ZX81\nKQP0"),
+        ([f"-- begin --\n{'ZX81KQP0' * 3}\n-- end --"], "ZX81KQP0" * 3),
+    ],
+)
+def test_secrets_that_overlap_or_come_with_other_line_ends_are_masked_whole(tmp_path, known, said):
+    variables, text = {f"KEY_{n}": key for n, key in enumerate(known)}, f"it is {said}, yes"
+    for size in range(1, len(text) + 1):
+        pieces = [
+            ("a", "agent_message_chunk", text[at:][:size]) for at in range(0, len(text), size)
+        ]
+        [kept] = recorded(tmp_path / "t", pieces, variables).values()
+        assert re.fullmatch(r"it is (\[masked\])+, yes", "".join(kept)), size
+
+
+async def test_a_key_in_a_label_a_models_name_or_a_stop_reason_is_in_no_log_or_error(scripted):
+    key, errors = "zx81kqp0lmn44", []
+    keywords = {"labels": {"repo": f"at {key}"}}
+
+    async def fail(agent, **more):
+        with pytest.raises(AcpSessionError) as failure:
+            async with open_session(agent.runtime(env={"GIT_TOKEN": key}), **keywords, **more) as s:
+                await s.prompt("ping")
+        errors.append(failure.value)
+
+    with capture_logs() as events:
+        await fail(scripted(efforts={f"m-{key}": []}), model="other")
+        await fail(scripted(agents.FailsInData, efforts={f"m-{key}": []}), model=f"m-{key}")
+        stops = scripted(agents.Stops, result={"stopReason": key})
+        async with open_session(stops.runtime(env={"GIT_TOKEN": key})) as session:
+            await session.prompt("ping")
+    assert all("[masked]" in error.to_json() for error in errors)
+    assert key not in repr([events, [(error.to_json(), pickle.dumps(error)) for error in errors]])
