@@ -5,7 +5,7 @@
 #               |            | stderr
 #               +--------> acp_relay -> stderr
 #
-# It needs only what BusyBox has, and no file that it could leave behind. Its names start with acp_,
+# It needs only what BusyBox has, and works where nothing can be written. Its names start with acp_,
 # so that none is among the agent's variables.
 
 acp_say() {
@@ -44,6 +44,7 @@ acp_relay() {
     esac || break
   done
   acp_sweep
+  [ -z "$acp_folder" ] || rm -rf "$acp_folder"
   return "$acp_status"
 }
 
@@ -58,6 +59,8 @@ acp_sweep() {
       # A dead process that no init reaps still has its mark.
       read -r acp_line <"${acp_file%/*}/stat" || continue
       case ${acp_line##*) } in Z*) continue ;; esac
+      # Others may have joined a shared ssh connection, which ControlPersist will end.
+      case $acp_line in *' (ssh) '*) grep -q '^ssh: .* \[mux\]' "${acp_file%/*}/cmdline" && continue ;; esac
       case "$acp_found " in *" ${acp_line%% *} "*) continue ;; esac
       acp_found="$acp_found ${acp_line%% *}"
     done
@@ -76,6 +79,10 @@ acp_main() {
   command -v -- "$1" >/dev/null || { acp_say missing >&2; return 127; }
   acp_path=$PATH PATH=$acp_tools
   acp_say ready >&2
+  # A tmux server that the agent starts ends with it, so no one else may be using that server.
+  acp_folder=/tmp/acp-session-$acp_mark
+  mkdir -m 700 "$acp_folder" 2>/dev/null || acp_folder=
+  [ -z "$acp_folder" ] || export TMUX_TMPDIR="${TMUX_TMPDIR:-$acp_folder}"
   {
     {
       # Shells differ in their letter for the limit on file locks, which holds the mark.

@@ -37,7 +37,7 @@ class _Scans:
             else:
                 self._last = now, marks.marked()
                 self._next_at = now + (time.monotonic() - now) * _REST_PER_SCAN
-        return self._last[1].get(mark, [])
+        return [pid for pid in self._last[1].get(mark, []) if not marks.is_shared(pid)]
 
 
 _SCANS = _Scans()
@@ -76,7 +76,8 @@ class ProcessGroup:
             self._signal_group(signal.SIGKILL)
             with suppress(OSError):
                 for pid in marks.marked().get(self._mark, ()) if self._mark else ():
-                    marks.send(pid, self._mark or 0, signal.SIGKILL)
+                    if not marks.is_shared(pid):
+                        marks.send(pid, self._mark or 0, signal.SIGKILL)
         with suppress(subprocess.TimeoutExpired):
             self._leader.wait(_SLOWEST_POLL)
 
@@ -96,8 +97,8 @@ class ProcessGroup:
                 running.pop()
             return not running
 
-        # One that ended during a scan may have left a child that the scan missed, so the last
-        # word goes to a scan that finds no one new.
+        # A process that ended during a scan may have left a child that the scan missed. So we
+        # scan again until a scan finds no new process.
         seen: set[int] = set()
         while running := [pid for pid in await _SCANS.running(mark) if pid not in seen]:
             seen.update(running)

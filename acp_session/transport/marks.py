@@ -4,11 +4,12 @@ The mark is a number, kept as the soft limit on file locks, which Linux no longe
 child inherits it. Unlike a variable, it survives `env -i` and a rewritten process title, and can be
 read from a process that forbids a look at its memory.
 
-Run as a script, this stops every process of one host's agents. It imports nothing of ours, so that
-it starts quickly.
+Run as a script, this stops every process of one host's agents, and removes their temporary folders.
+It imports nothing of ours, so that it starts quickly.
 """
 
 import os
+import shutil
 import signal
 import sys
 import time
@@ -63,6 +64,19 @@ def marked() -> dict[int, list[int]]:
         if name.isdigit() and (number := _mark_of(int(name))) != RLIM_INFINITY:
             found.setdefault(number, []).append(int(name))
     return found
+
+
+def is_shared(pid: int) -> bool:
+    """Whether it is an ssh connection that others may have joined. ControlPersist will end it."""
+    with suppress(OSError):
+        title = Path(f"/proc/{pid}/cmdline").read_bytes().rstrip(b"\0 ")
+        return title.startswith(b"ssh: ") and title.endswith(b" [mux]")
+    return False
+
+
+def folder_prefix(host: int) -> str:
+    """How the names of the temporary folders of one host's agents begin."""
+    return f"acp-session-{host}-"
 
 
 def is_running(pid: int, number: int) -> bool:
@@ -123,7 +137,9 @@ def _stop_all_of(host: int) -> None:
         ours = [
             (pid, n) for n, pids in marked().items() if n >> SERIAL_BITS == host for pid in pids
         ]
-        if not (running := [process for process in ours if is_running(*process)]):
+        if not (
+            running := [(pid, n) for pid, n in ours if is_running(pid, n) and not is_shared(pid)]
+        ):
             return
         for process in running:
             if time.monotonic() > kill_from:
@@ -136,3 +152,5 @@ def _stop_all_of(host: int) -> None:
 
 if __name__ == "__main__":
     _stop_all_of(int(sys.argv[1]))
+    for folder in Path(sys.argv[2]).glob(f"{folder_prefix(int(sys.argv[1]))}*"):
+        shutil.rmtree(folder, ignore_errors=True)

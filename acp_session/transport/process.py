@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from io import FileIO
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import cast
 
 import anyio
@@ -20,7 +21,7 @@ from acp_session.errors import ConfigurationError
 from acp_session.transport.files import Disk, Files
 from acp_session.transport.group import ProcessGroup
 from acp_session.transport.link import BATCH_SIZE, Trouble
-from acp_session.transport.marks import VARIABLE
+from acp_session.transport.marks import SERIAL_BITS, VARIABLE, folder_prefix
 from acp_session.transport.private_home import LinkedHome
 from acp_session.transport.watchdog import WATCHDOG
 from acp_session.waking import OnReadable, read_descriptor_while
@@ -56,8 +57,28 @@ def _spawn(
     )
 
 
+def _with_a_folder_of_its_own(
+    environment: Mapping[str, str], mark: int, private_home: PrivateHome | None, lent: ExitStack
+) -> Mapping[str, str]:
+    """A tmux server that the agent starts ends with it, so no one else may be using that server."""
+    try:
+        folder = Path(mkdtemp(prefix=folder_prefix(mark >> SERIAL_BITS)))
+    except OSError:
+        if private_home:
+            raise
+        return environment  # tmux cannot start here either.
+    lent.callback(shutil.rmtree, folder, ignore_errors=True)
+    environment = {"TMUX_TMPDIR": str(folder), **environment}
+    if private_home:
+        lent.callback(
+            (home := LinkedHome(private_home, environment, folder / "home")).keep_the_rest
+        )
+        environment[private_home.variable] = str(home.path)
+    return environment
+
+
 class Process:
-    """The `Link` to a subprocess."""
+    """The `Link` to a subprocess. A launcher has no `cwd`, and no folder of its own."""
 
     def __init__(
         self,
@@ -67,10 +88,9 @@ class Process:
         private_home: PrivateHome | None,
     ) -> None:
         with ExitStack() as lent:
-            if private_home:
-                lent.callback((home := LinkedHome(private_home, environment)).remove)
-                environment = {**environment, private_home.variable: str(home.path)}
             lent.callback(WATCHDOG.forget, mark := WATCHDOG.new_mark())
+            if cwd is not None:
+                environment = _with_a_folder_of_its_own(environment, mark, private_home, lent)
             self._popen = popen = _spawn(argv, {**environment, VARIABLE: str(mark)}, cwd)
             self._group = ProcessGroup(popen, mark)
             self.mark = mark

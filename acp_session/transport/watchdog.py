@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from itertools import count
+from tempfile import gettempdir
 
 from acp_session.transport import marks
 
@@ -52,7 +53,7 @@ class _Watchdog:
         self._marks: set[int] = set()
 
     def _start_shell(self) -> subprocess.Popen[bytes]:
-        sweep = [sys.executable, "-I", "-S", marks.__file__, str(self._host)]
+        sweep = [sys.executable, "-I", "-S", marks.__file__, str(self._host), _temporary()]
         return subprocess.Popen(
             ["/bin/sh", "-c", _SCRIPT, "acp-session-watchdog", *sweep],
             bufsize=0,
@@ -69,6 +70,13 @@ class _Watchdog:
         if shell:
             with shell:
                 shell.kill()
+
+
+def _temporary() -> str:
+    try:
+        return gettempdir()
+    except OSError:
+        return os.devnull  # Nothing is writable, so no agent has a folder to remove.
 
 
 WATCHDOG = _Watchdog()

@@ -1,9 +1,11 @@
 """The general rules, which also serve agents that we have never seen."""
 
+import tempfile
+
 import pytest
 from pydantic import ValidationError
 
-from acp_session import Kind, Timeouts, TurnError, open_session
+from acp_session import AgentError, Kind, Timeouts, TurnError, open_session
 from acp_session.errors import SessionNotFoundError
 from tests.support import misbehaving as agents
 
@@ -85,3 +87,23 @@ async def test_a_link_to_settings_that_are_gone_counts_as_no_settings(agent, tmp
     async with open_session(agent.runtime(kind="vibe", env={"HOME": str(tmp_path)})) as session:
         assert (await session.prompt("ping")).text == "pong"
     assert not (tmp_path / "gone").exists()
+
+
+@pytest.mark.parametrize("users_edit", [None, "edited"])
+async def test_the_close_never_overwrites_what_the_user_has_edited(scripted, tmp_path, users_edit):
+    (home := tmp_path / ".vibe").mkdir()
+    (home / ".env").write_text("at first")
+    runtime = scripted(agents.RunsThePrompt).runtime(kind="vibe", env={"HOME": str(tmp_path)})
+    async with open_session(runtime) as session:
+        await session.prompt('cd "$VIBE_HOME"; printf agents >new; mv new .env')
+        if users_edit:
+            (home / ".env").write_text(users_edit)
+    assert (home / ".env").read_text() == (users_edit or "agents")
+
+
+async def test_a_private_home_that_cannot_be_made_is_not_left_behind(agent, tmp_path, monkeypatch):
+    (tmp_path / ".vibe/config.toml").mkdir(parents=True)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with pytest.raises(AgentError):
+        await open_session(agent.runtime(kind="vibe", env={"HOME": str(tmp_path)})).__aenter__()
+    assert list(tmp_path.glob("acp-session-*")) == []

@@ -862,6 +862,12 @@ class SavesItsDefaults(Scripted):
             (home / name).write_text("the agent's")
 
 
+class RunsThePrompt(Scripted):
+    def turn(self):
+        os.system(f"({self.params['prompt'][0]['text']}) </dev/null >&2")
+        super().turn()
+
+
 class AsksByOption(Scripted):
     def options(self):
         now = self.state.setdefault("allow_all", "off")

@@ -3,16 +3,20 @@
 import errno
 import os
 import resource
+import shlex
 import signal
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
 
 from acp_session import Timeouts, open_session
 from acp_session.errors import OutOfResourcesError
 from acp_session.transport import marks
+from tests.live.places import open_place
 from tests.support import misbehaving as agents
 from tests.support.harness import until
 
@@ -61,6 +65,7 @@ async def test_all_goes_when_the_host_is_killed_though_its_worker_holds_the_pipe
         host.kill()
     try:
         await until(lambda: agent.survivors() == [worker])
+        await until(lambda: not Path(agent.noted("environment")[0]["TMUX_TMPDIR"]).exists())
     finally:
         os.kill(worker, signal.SIGKILL)
     await until(lambda: not agent.survivors())
@@ -108,3 +113,31 @@ async def test_what_a_launcher_detaches_before_it_is_marked_goes_too(agent, monk
     async with open_session(agent.runtime(command=["sh", "-c", script])):
         assert len(agent.survivors()) == 2
     assert agent.survivors() == []
+
+
+@pytest.mark.live
+@pytest.mark.parametrize("launcher", [None, ["env"]])
+async def test_closing_ends_no_one_elses_tmux_session(scripted, launcher):
+    agent, tmux = scripted(agents.RunsThePrompt), f"tmux -L test-{os.getpid()}"
+    async with open_session(agent.runtime(launcher=launcher)) as session:
+        await session.prompt(f"{tmux} new -d -s agent sh -c 'sleep 60; true' '{agent.log}'")
+        await until(lambda: len(agent.survivors()) > 1)
+        subprocess.run(f"{tmux} new -d -s person sleep 60".split(), check=True)
+    assert subprocess.run(f"{tmux} kill-session -t person".split()).returncode == 0
+    assert not Path(agent.noted("environment")[0]["TMUX_TMPDIR"]).exists()
+
+
+@pytest.mark.live
+@pytest.mark.parametrize("launcher", [None, ["env"]])
+async def test_closing_cuts_no_ssh_connection_that_another_has_joined(scripted, launcher):
+    with open_place("remote", {}) as (ssh, *rest), tempfile.TemporaryDirectory() as folder:
+        shared = ["ControlMaster=auto", "ControlPersist=1", f"ControlPath={folder}/socket"]
+        argv = [ssh, *(f"-o{option}" for option in shared), *rest]
+        async with open_session(
+            scripted(agents.RunsThePrompt).runtime(launcher=launcher)
+        ) as session:
+            await session.prompt(shlex.join([*argv, "true"]))
+            joined = subprocess.Popen([*argv, "cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            joined.stdout.read(1)
+        with joined:
+            assert joined.communicate(b"still here")[0].endswith(b"still here")
