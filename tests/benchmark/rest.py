@@ -15,15 +15,12 @@ from time import perf_counter
 import anyio
 
 from acp_session import match, open_session
-from acp_session.store.schema import ADD_LABEL, label_keys
-from acp_session.testing import StandIn, replay
-from tests.benchmark import ours
-from tests.benchmark.report import shown
+from acp_session.testing import replay
+from tests.benchmark import ours, storing
+from tests.benchmark.report import row, shown
 from tests.live import postgres
-from tests.support.stores import open_store
 
 COMMAND = Path(sys.executable).with_name("acp-session")
-BATCH = 5000
 
 
 def timed(work, rounds=5):
@@ -33,10 +30,6 @@ def timed(work, rounds=5):
         work()
         times.append(perf_counter() - start)
     return median(times)
-
-
-def row(name, *seconds):
-    print(f"| {name} | {' | '.join(map(shown, seconds))} |", flush=True)
 
 
 def streaming(count, backend="asyncio", transcript=None, launcher=None):
@@ -88,74 +81,6 @@ def matching(request, count):
     return timed(lambda: match(request, offered))
 
 
-async def a_saved_turn():
-    async with open_session(
-        StandIn({"m": ["low"]}).runtime(), model="m", labels={"a": "b"}
-    ) as session:
-        await session.prompt("ping")
-    return session.record
-
-
-async def storing(place, count):
-    """Median times among `count` records, each of ten turns and two labels."""
-    filler = await a_saved_turn()
-    numbers = """WITH RECURSIVE n(i) AS (
-        SELECT CAST(? AS INTEGER) + 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?) INSERT INTO"""
-    tens = " UNION ALL ".join(f"SELECT {k} AS k" for k in range(1, 11))
-    fills = {
-        "acp_session_records SELECT 'default', 'r' || i, 's' || i, i, i, ?, 'r' || i, 0, 10, 0 "
-        "FROM n": filler.model_dump_json(),
-        "acp_session_turns SELECT 'default', 'r' || i, k, 'r' || i, ? "
-        f"FROM n, ({tens}) AS ten": filler.last_turn.model_dump_json(),
-    }
-
-    def fill(start, sql):
-        with sql.transaction(0):
-            for rows, text in fills.items():
-                sql(f"{numbers} {rows}", start, start + BATCH, text)
-            for n in range(start + 1, start + BATCH + 1):
-                keys = label_keys({"team": "all", "run": str(n)})
-                sql.for_each(ADD_LABEL, [("default", f"r{n}", key, n) for key in keys])
-
-    def with_turn(n):
-        turn = filler.last_turn.model_copy(update={"number": n + 2})
-        return filler.model_copy(update={"last_turn": turn})
-
-    async with open_store(place) as store:
-        for start in range(0, count, BATCH):
-            await store._database.run(partial(fill, start), writes=True)
-        await store._database.run(lambda sql: sql("ANALYZE"), writes=True)
-        medians, step = {}, count // 51
-        for name, work in {
-            "save a turn": lambda n: store.save_record(with_turn(n)),
-            "find a record": lambda n: store.find_record(f"s{n * step + 1}"),
-            "list 20 records": lambda _: store.list_records(),
-            "list a conversation": lambda n: store.list_turns(f"r{n * step + 1}"),
-            "find by a rare and a common label": lambda n: store.list_records(
-                labels={"team": "all", "run": str(n * step + 1)}
-            ),
-            "list 20 by a common label": lambda _: store.list_records(labels={"team": "all"}),
-        }.items():
-            times = []
-            for n in range(50):
-                start = perf_counter()
-                assert await work(n) != []
-                times.append(perf_counter() - start)
-            medians[name] = median(times)
-        return medians
-
-
-async def long_session(place):
-    """The median of a session's first hundred turns, and of those up to its 10,000th."""
-    times = []
-    async with open_store(place) as store, open_session(ours.flood(), store=store) as session:
-        for _ in range(10_000):
-            start = perf_counter()
-            await session.prompt("chunks 1")
-            times.append(perf_counter() - start)
-    return median(times[:100]), median(times[-100:])
-
-
 def command(folder, *arguments, stdin=b""):
     env = os.environ | {"XDG_DATA_HOME": folder, "XDG_CONFIG_HOME": folder}
     return timed(
@@ -168,13 +93,6 @@ def command(folder, *arguments, stdin=b""):
             check=True,
         )
     )
-
-
-def stores(folder, server):
-    for name, place in (("SQLite", f"{folder}/db"), ("PostgreSQL", f"{server}/postgres")):
-        for work, time in anyio.run(storing, place, 100_000).items():
-            row(f"{name}, 1,000,000 turns in 100,000 records: {work}", time)
-        row(f"{name}: a session's first turns, and its 10,000th", *anyio.run(long_session, place))
 
 
 def main(folder, server):
@@ -199,7 +117,7 @@ def main(folder, server):
             matching(request, 1100),
             matching(request, 11_000),
         )
-    stores(folder, server)
+    storing.main(folder, server)
     flood = ["--command", " ".join(ours.FLOOD)]
     row(
         "`run` of 20,000 chunks",
@@ -213,6 +131,17 @@ def main(folder, server):
         "`sessions`, of 100,000 records: 20",
         *(command(folder, "sessions", "--store", f"{folder}/db", "-n", n) for n in ("20", "200")),
     )
+    audit = (
+        "audit",
+        "--store",
+        f"{folder}/db",
+        "--role",
+        "role 1",
+        "--label",
+        "team=all",
+        "--since",
+    )
+    row("`audit`, of 1,000,000 turns: a week", *(command(folder, *audit, s) for s in ("7d", "70d")))
     print(f"| `--help` | {shown(command(folder, '--help'))} | |")
 
 
