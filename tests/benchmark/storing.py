@@ -13,7 +13,7 @@ from time import perf_counter
 
 import anyio
 
-from acp_session import Role, TurnError, open_session
+from acp_session import Role, Timeouts, TurnError, open_session
 from acp_session.store.schema import ADD_LABEL
 from acp_session.store.turn_rows import label_keys, tags_of
 from acp_session.testing import StandIn, Step
@@ -27,10 +27,10 @@ BETWEEN_RECORDS = WEEK.total_seconds() / 2000
 LABELS = {"team": "all", "run": "new"}
 
 
-def a_session(store, script=None):
+def a_session(store, script=()):
     runtime = StandIn({"m": ["low", "high"]}, script=script).runtime()
     asked = {"model": "m", "effort": "low", "role": Role("role 0"), "labels": LABELS}
-    return open_session(runtime, store=store, **asked)
+    return open_session(runtime, store=store, timeouts=Timeouts(settle=0), **asked)
 
 
 def fill(filler, start, sql):
