@@ -147,12 +147,14 @@ class Secrets:
 
     def mask_value(self, value: _Masked) -> _Masked:
         """A copy of one of our values, with each text in it masked."""
-        masked: Any = value
+        masked: Any
         if isinstance(value, Value):
             masked = value.model_copy(update={name: self.mask_value(part) for name, part in value})
         elif isinstance(value, tuple):
             masked = tuple(map(self.mask_value, value))
-        return cast("_Masked", self.mask_json(value) if masked is value else masked)
+        else:
+            masked = self.mask_json(value)
+        return cast("_Masked", masked)
 
     def may_be_in(self, encoded_json: bytes | bytearray) -> bool:
         for needle in self._index.as_json:  # noqa: SIM110 (a generator would double its time)
