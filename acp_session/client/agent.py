@@ -185,6 +185,7 @@ def _plan(config: RuntimeConfig, cwd: str, log: Log, shutdown: float | None) -> 
     command = () if config.in_process else command_of(config)
     dialect = dialect_at_launch(kind, command)
     environment = dialect.kind.env | agent_environment(config, kind)
+    environment |= dialect.variables_for(environment)
     home = dialect.quirks.private_home
     return Plan(config, kind, name_of(config), command, cwd, environment, log, home, shutdown)
 

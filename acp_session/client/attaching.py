@@ -28,7 +28,7 @@ async def attach(request: SessionRequest, connection: Connection, inbox: Inbox) 
             raise connection.errors.error(FolderNotFoundError, "session/new", what)
     for server in request.servers:
         inbox.secrets.learn_server(server)
-    meta = connection.dialect.opening_meta(request.situation())
+    meta = connection.dialect.opening_meta(request.situation(connection.environment))
     if extensions := request.keywords.get("extensions"):
         inbox.secrets.learn_json(extensions.meta)
         meta = with_the_callers(extensions.meta, meta, "meta")

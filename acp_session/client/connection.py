@@ -57,6 +57,9 @@ class Connection:
         self.link, self.errors, recorder = launched
         self.rpc = JsonRpc(self.link, self, self.errors, recorder, plan.log)
         self.tasks = anyio.create_task_group()
+        is_known = plan.runs_the_agent_itself or plan.config.launcher
+        # The variables that the caller certainly means the agent to have.
+        self.environment = plan.environment if is_known else plan.config.env
         self.greeting = Greeting()
         self.dialect = dialect_for(plan.kind, None)
         # Counts the calls that may have reset any session's settings with no report.

@@ -70,6 +70,7 @@ class Inbox:
         self.has_replayed = self.is_closing = False
         # Whether the agent has been at work since the last turn.
         self.has_stirred = False
+        self.spent_until: float | None = None
         self._given = given
         self._connection = connection
         self._dialect = connection.dialect
@@ -109,7 +110,9 @@ class Inbox:
         self._is_prompted_by_callback = bool(self.callback and self.callback.is_caller)
         self.owed.start_turn()
         self.tools.start_turn()
-        warnings, self._warnings = self._warnings, {}
+        warnings, self._warnings = [*self._warnings], {}
+        if not self.keeper.has_been_prompted:
+            warnings = [w for w in warnings if not self.settings.is_about_a_replaced_model(w.text)]
         self.heed([*warnings, *self.settings.off_their_pins()])
 
     def end_turn(self) -> None:
@@ -190,7 +193,7 @@ class Inbox:
         if method == permissions.WITHDRAWAL_METHOD:
             self.owed.withdraw(permissions.withdrawn_id(params))
             return False
-        if session_id_in(params) == self.keeper.session_id:
+        if session_id_in(params) in (self.keeper.session_id, None):
             is_ours, read = method == TESTIMONY_METHOD, self._dialect.read_notification
             self.heed(read_testimony(params) if is_ours else read(method, params))
             if not self.turn:
@@ -238,6 +241,8 @@ class Inbox:
                 # Before the negotiation, it may speak of an earlier conversation.
                 case signs.UsedTokens(model) if self.settings.negotiated:
                     self.keeper.note_usage(model)
+                case signs.SpentUntil(time):
+                    self.spent_until = time
                 case signs.Working(id, True):
                     self._at_work[id] = True
                 case signs.Working(id, False):

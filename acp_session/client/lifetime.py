@@ -178,6 +178,7 @@ class Lifetime:
             self.connection.tasks.start_soon(inbox.callback.run)
         try:
             await attach(request, self.connection, inbox)
+            await self.negotiator.check_servers_are_kept()
             await self.negotiator.start()
             self.negotiator.require_a_witness()
         except (NegotiationError, AgentError) as error:

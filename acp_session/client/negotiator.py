@@ -14,6 +14,7 @@ from acp_session.errors import AgentAnswerError, NegotiationError, UnsupportedEr
 from acp_session.negotiation import failures
 from acp_session.negotiation.steps import (
     Step,
+    as_reported,
     check,
     check_name,
     exact_pin,
@@ -59,6 +60,23 @@ class Negotiator:
         self._settings.pin(wanted, steps, checked=False)
         await self.negotiate(wanted, steps)
         self._settings.pin(wanted, steps)
+
+    async def check_servers_are_kept(self) -> None:
+        """An agent may drop the caller's MCP servers in silence, in a folder that it distrusts."""
+        trust, mode = self._connection.dialect.quirks.trust, self._settings.state.current("mode")
+        if not (trust and self._request.servers and mode) or mode in trust.modes:
+            return
+        try:
+            await self.set_our_own([exact_pin("mode", trust.modes[0])])
+        except NegotiationError as error:
+            if trust.refusal in str(error):
+                what = f"does not trust {self._request.cwd}, so it would drop the MCP servers."
+                errors = self._connection.errors
+                raise errors.error(
+                    UnsupportedError, "session/new", what, advice=trust.remedy
+                ) from None
+        else:
+            await self.set_our_own([exact_pin("mode", mode)])
 
     async def change(self, wanted: Wanted) -> None:
         """If this fails or is cancelled, `restore` must pass before the next prompt."""
@@ -162,14 +180,17 @@ class Negotiator:
         is_expected = pin.matched_by is None or settings.state.listed
         if is_expected and pin.setting not in settings.state.options:
             await self._briefly_until(lambda: pin.setting in settings.state.options)
-        step = next_step(pin, settings.state, wanted)
+        step = next_step(pin, settings.state, wanted, self._connection.dialect.quirks.aliases)
         check_name(step, settings.state, wanted)
         steps[pin.setting] = step
         try:
             await self._set(step)
         except AgentAnswerError as error:
-            why = error.words or ""
+            why, trust = error.words or "", self._connection.dialect.quirks.trust
+            why += f"\n{trust.remedy}" if trust and trust.refusal in why else ""
             raise failures.refused(pin, step.value, why, settings.state, wanted) from error
+        if step.is_alias:
+            steps[pin.setting] = as_reported(step, settings.state, wanted)
         # After every step, so that an effort is never matched against the wrong model's list.
         check(steps.values(), settings.state, wanted)
 

@@ -126,10 +126,12 @@ class SessionRequest(NamedTuple):
             has_witness,
         )
 
-    def situation(self) -> Situation:
+    def situation(self, environment: Mapping[str, str]) -> Situation:
         pinned = [name for name, pin in self.wanted.pins.items() if pin.target]
         pins_subagents = self.keywords.get("subagents") == "pinned"
-        return Situation("model" in pinned, "effort" in pinned, pins_subagents, self.fails_on_drift)
+        return Situation(
+            "model" in pinned, "effort" in pinned, pins_subagents, self.fails_on_drift, environment
+        )
 
 
 def refuse_unknown(given: Mapping[str, object], known: type) -> None:

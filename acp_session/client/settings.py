@@ -34,6 +34,7 @@ class SessionSettings:
         self.changes: list[Change] = []
         self.sightings = Sightings()
         self.changed = Signal()
+        self._first_model: str | None = None
         self._log = log
         self._translations = translations
         self._on_change = on_change
@@ -69,6 +70,7 @@ class SessionSettings:
         self._stale.pop(after_setting, None)
         state = self.state.after(report)
         self.sightings.note(report, state)
+        self._first_model = self._first_model or state.current("model")
         for setting, (reported, true) in self._stale.items():
             if state.current(setting) == reported:
                 state = state.reporting(setting, true)
@@ -91,6 +93,13 @@ class SessionSettings:
         """The model and effort that the agent reports, where they are not the pinned ones."""
         now = [RanOn(name, self.state.current(name)) for name in PROVED_SETTINGS]
         return [r for r in now if (step := self.steps.get(r.setting)) and r.value != step.value]
+
+    def is_about_a_replaced_model(self, warning: str) -> bool:
+        """Whether it names the model that the session opened on, which our pin has replaced."""
+        first = self._first_model
+        if first is None or first in (self.state.current("model"), *OPEN_CHOICES):
+            return False
+        return f"`{first}`" in warning or f'"{first}"' in warning
 
     def pinned(self) -> dict[str, Target]:
         steps = ((name, self.steps.get(name)) for name in PROVED_SETTINGS)
@@ -120,7 +129,7 @@ class SessionSettings:
         return Setting(
             requested=pin.requested,
             source=pin.source,
-            passed=step.value if step else None,
+            passed=step.passed if step else None,
             matched_by=step.matched_by if step else None,
             effective=effective,
             evidence=(

@@ -11,6 +11,7 @@ import anyio
 from acp_session.client.concurrency import require_thread
 from acp_session.client.driver import TurnDriver
 from acp_session.client.inbox import Inbox
+from acp_session.dialects.reasons import seconds_until
 from acp_session.errors import AcpSessionError, SessionStateError, SignInRequiredError, TurnError
 from acp_session.protocol.requests import PROMPT_METHOD
 from acp_session.protocol.updates import Update
@@ -111,11 +112,14 @@ class Turn:
             "unproven": f"The turn is unproven. {first}",
         }.get(failure.reason, f"The turn failed: {first}")
         passed = f"Passed to {errors.agent}: {self._inbox.settings.describe()}."
+        wait = failure.retry_after
+        if wait is None and failure.reason == "quota":
+            wait = seconds_until(self._inbox.spent_until)
         return TurnError(
             errors.secrets.mask(f"{headline}\n{passed}\n{rest}".rstrip()),
             reply=reply,
             record=record,
             reason=failure.reason,
-            retry_after=failure.retry_after,
+            retry_after=wait,
             cause=cause,
         )

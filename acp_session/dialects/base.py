@@ -18,6 +18,7 @@ class Situation(NamedTuple):
     pins_effort: bool
     pins_subagents: bool
     fails_on_drift: bool
+    environment: Mapping[str, str]
 
 
 class PrivateHome(NamedTuple):
@@ -33,6 +34,17 @@ class PrivateHome(NamedTuple):
     shared: str
 
 
+class Trust(NamedTuple):
+    """For an agent that drops MCP servers in silence, in a folder that it does not trust.
+
+    There it also refuses `modes`, with the words `refusal`, which is how we can tell.
+    """
+
+    modes: tuple[str, ...]
+    refusal: str
+    remedy: str
+
+
 class Quirks(NamedTuple):
     """The facts about an agent that need no code."""
 
@@ -40,6 +52,9 @@ class Quirks(NamedTuple):
     """What the agent calls itself in `agentInfo.name`."""
     modes: tuple[str, ...] = ()
     """Its modes, the default first. Only the stand-in uses them: a real agent lists its own."""
+    aliases: tuple[str, ...] = ()
+    """The families of models that it takes as values, whether or not it lists them."""
+    trust: Trust | None = None
     lost_session: str | None = None
     """A pattern for its error on resuming an unknown session, if that lacks ACP's code."""
     resumed_id: tuple[str, ...] = ()
@@ -75,12 +90,16 @@ class Dialect:
     kind: ClassVar[Kind] = Kind(name="unknown")
     quirks: ClassVar[Quirks] = Quirks()
 
+    def variables_for(self, environment: Mapping[str, str]) -> Mapping[str, str]:
+        """What to add to the agent's variables, for those to have the effect that they promise."""
+        return {}
+
     def opening_meta(self, situation: Situation) -> Json:
         """The `_meta` that holds the pins, for opening or resuming a session."""
         return {}
 
     def read_notification(self, method: str, params: Any) -> Iterable[Sign]:
-        """Reads a notification outside ACP that names the session."""
+        """Reads a notification outside ACP that names the session, or no session."""
         return ()
 
     def read_update(self, update: Update) -> Iterable[Sign]:

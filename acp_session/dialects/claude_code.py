@@ -1,12 +1,13 @@
 """Claude Code, through the bridge `claude-agent-acp`."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from acp_session.dialects import clouds
 from acp_session.dialects.base import Dialect, Quirks, Situation
 from acp_session.dialects.logs import Finished, LogPlace, LogSign, Source, Unfinished
-from acp_session.dialects.reasons import Diagnosis, diagnose
+from acp_session.dialects.reasons import Diagnosis, diagnose, time_of, with_its_code
 from acp_session.dialects.signs import (
     AnsweredBy,
     Compacted,
@@ -15,6 +16,7 @@ from acp_session.dialects.signs import (
     Logged,
     Retrying,
     Sign,
+    SpentUntil,
     UsedTokens,
     Warned,
     Working,
@@ -23,6 +25,16 @@ from acp_session.protocol.base import Json, dig, objects, text_or_none
 from acp_session.protocol.updates import Update
 from acp_session.values.kinds import Kind
 
+_CLOUDS = {
+    "CLAUDE_CODE_USE_BEDROCK": clouds.AWS,
+    "CLAUDE_CODE_USE_MANTLE": clouds.AWS,
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS": clouds.AWS,
+    "CLAUDE_CODE_USE_VERTEX": clouds.GOOGLE_CLOUD,
+    "CLAUDE_CODE_USE_FOUNDRY": clouds.AZURE,
+}
+# On a cloud, these name the operator's inference profiles or deployments.
+_PROFILES = ("ANTHROPIC_MODEL", "ANTHROPIC_DEFAULT_*_MODEL*", "ANTHROPIC_SMALL_FAST_MODEL*")
+_ENDPOINT = re.compile(r"ANTHROPIC_(\w*BASE_URL|FOUNDRY_RESOURCE)")
 _SUBAGENTS_ON_THE_PINS = {
     "CLAUDE_CODE_SUBAGENT_MODEL_FORCE": "1",
     "CLAUDE_CODE_DISABLE_EXPLORE_INHERIT_CAP": "1",
@@ -58,13 +70,16 @@ class ClaudeCode(Dialect):
             *clouds.AWS_REGION,
             *("ANTHROPIC_BEDROCK_*", "CLOUD_ML_REGION", "VERTEX_REGION_*"),
             *("ANTHROPIC_FOUNDRY_*", "CLAUDE_CODE_SKIP_*_AUTH"),
+            *("ANTHROPIC_AWS_*", "ANTHROPIC_GOOGLE_CLOUD_*"),
+            *("CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_CLIENT_KEY*", "CLAUDE_CODE_CERT_STORE"),
+            *(
+                "DISABLE_TELEMETRY",
+                "DISABLE_ERROR_REPORTING",
+                "DISABLE_AUTOUPDATER",
+                "DO_NOT_TRACK",
+            ),
         ),
-        variables_with={
-            "CLAUDE_CODE_USE_BEDROCK": clouds.AWS,
-            "CLAUDE_CODE_USE_MANTLE": clouds.AWS,
-            "CLAUDE_CODE_USE_VERTEX": clouds.GOOGLE_CLOUD,
-            "CLAUDE_CODE_USE_FOUNDRY": clouds.AZURE,
-        },
+        variables_with={switch: (*own, *_PROFILES) for switch, own in _CLOUDS.items()},
         refused_variables=("CLAUDE_CODE_EFFORT_LEVEL",),
         full_access_mode="bypassPermissions",
         settle=0,
@@ -73,6 +88,7 @@ class ClaudeCode(Dialect):
     quirks = Quirks(
         agent_names=("@agentclientprotocol/claude-agent-acp", "@zed-industries/claude-code-acp"),
         modes=("auto", "default", "acceptEdits", "plan", "bypassPermissions"),
+        aliases=("opus", "sonnet", "haiku", "fable"),
         meta_keys=("claudeCode",),
         witnessed=("model", "effort"),
         log=LogPlace(
@@ -91,7 +107,7 @@ class ClaudeCode(Dialect):
     )
 
     def opening_meta(self, situation: Situation) -> Json:
-        env = {"CLAUDE_CODE_EFFORT_LEVEL": ""}
+        env = {"CLAUDE_CODE_EFFORT_LEVEL": "", **_route(situation.environment)}
         settings: Json = {"env": env}
         if situation.pins_effort:
             # With thinking off, it caps the effort and still reports the pinned one.
@@ -105,6 +121,14 @@ class ClaudeCode(Dialect):
         return {"claudeCode": {"options": {"settings": settings}, "emitRawSDKMessages": raw}}
 
     def read_notification(self, method: str, params: Any) -> Iterable[Sign]:
+        if method == "quota/status_update":
+            meters = [
+                meter
+                for pool in objects(dig(params, "pools"))
+                for meter in objects(pool.get("meters"))
+            ]
+            resets = [time_of(m.get("resetsAt")) for m in meters if m.get("status") == "exceeded"]
+            yield SpentUntil(max(filter(None, resets), default=None))
         if method != "_claude/sdkMessage":
             return
         message = dig(params, "message")
@@ -150,7 +174,19 @@ class ClaudeCode(Dialect):
                 yield (Unfinished if goes_on else Finished)(text_or_none(dig(message, "id")))
 
     def diagnose(self, words: str, code: int | None, data: Any) -> Diagnosis:
-        found = diagnose(words)
+        found = with_its_code(diagnose(words), code, data)
         if found.reason == "unknown" and dig(data, "errorKind") == "server_error":
             return found._replace(reason="overloaded")
         return found
+
+
+def _route(environment: Mapping[str, str]) -> dict[str, str]:
+    """The caller's endpoints, which as variables would lose to a repository's settings.
+
+    The clouds' switches go with them, since turning one on or off also moves the requests.
+    """
+    given = {name: url for name, url in environment.items() if url and _ENDPOINT.fullmatch(name)}
+    switches = {switch: environment.get(switch, "") for switch in _CLOUDS}
+    # A cloud's endpoint alone may go with a switch that stands in the user's settings.
+    is_chosen = "ANTHROPIC_BASE_URL" in given or (given and any(switches.values()))
+    return given | switches if is_chosen else given

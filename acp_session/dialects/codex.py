@@ -2,10 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from acp_session.dialects import clouds
+from acp_session.dialects import clouds, endpoints
 from acp_session.dialects.base import Dialect, Quirks
 from acp_session.dialects.logs import (
     AlsoIn,
@@ -16,10 +16,10 @@ from acp_session.dialects.logs import (
     Unfinished,
     logged,
 )
-from acp_session.dialects.reasons import Diagnosis, diagnose
+from acp_session.dialects.reasons import Diagnosis, diagnose, with_its_code
 from acp_session.dialects.signs import Failed, RanOn, Retrying, Sign, Warned
-from acp_session.protocol.base import Json, dig
-from acp_session.protocol.tools import ToolCall
+from acp_session.protocol.base import Json, dig, text_or_none
+from acp_session.protocol.tools import ToolCall, ToolCallUpdate
 from acp_session.protocol.updates import AgentThoughtChunk, Notice, Update
 from acp_session.values.kinds import Kind
 
@@ -27,7 +27,13 @@ _REROUTE_NOTICE = re.compile(r"from \S+ to (\S+)")
 _REROUTE_THOUGHT = re.compile(r"Model rerouted from \S+ to (\S+) \(")
 _ROLLOUT = "rollout-*-{id}*.jsonl"
 _ID = re.compile(r"[0-9a-f]{8}-")
-_SPENT_QUOTA = -32003
+_NO_SANDBOX = re.compile(
+    r"bwrap: .{0,200}(namespace|[ug]id map|loopback|not permitted|denied).{0,200}"
+)
+_SANDBOX_REMEDY = (
+    'No command can run until user namespaces are allowed, or the mode is "full-access", '
+    "which suits a container."
+)
 
 
 class Codex(Dialect):
@@ -46,7 +52,7 @@ class Codex(Dialect):
             "AZURE_OPENAI_*",
             "AWS_BEARER_TOKEN_BEDROCK",
             *clouds.AWS_REGION,
-            "CODEX_*",
+            *("CODEX_*", "MODEL_PROVIDER", "DEFAULT_AUTH_REQUEST"),
             "NO_BROWSER",
         ),
         full_access_mode="agent-full-access",
@@ -76,6 +82,11 @@ class Codex(Dialect):
         set_before_command="collaboration_mode",
     )
 
+    def variables_for(self, environment: Mapping[str, str]) -> Mapping[str, str]:
+        # It no longer reads this variable, and would pass the gateway by.
+        places = {"OPENAI_BASE_URL": ("openai_base_url",)}
+        return endpoints.as_settings(environment, "CODEX_CONFIG", places)
+
     def read_update(self, update: Update) -> Iterable[Sign]:
         if type(update) is Notice and update.title == "Model rerouted":
             found = _REROUTE_NOTICE.search(update.description or "")
@@ -90,6 +101,10 @@ class Codex(Dialect):
             server = update.tool_call_id.split(".")[1]
             if update.status == "failed":
                 yield Warned(f'MCP server "{server}" failed to start.')
+        elif type(update) is ToolCallUpdate and update.meta:
+            output = text_or_none(dig(update.meta, "terminal_output_delta", "data"))
+            if found := _NO_SANDBOX.match(output or ""):
+                yield Warned(f"Codex's sandbox cannot start ({found[0]}). {_SANDBOX_REMEDY}")
 
     def read_log(self, line: Json, source: Source) -> Iterable[LogSign]:
         payload, about = line.get("payload"), dig(source.header, "payload")
@@ -113,5 +128,4 @@ class Codex(Dialect):
                 yield AlsoIn(_ROLLOUT, f"{start:08x}")
 
     def diagnose(self, words: str, code: int | None, data: Any) -> Diagnosis:
-        found = diagnose(words)
-        return found._replace(reason="quota") if code == _SPENT_QUOTA else found
+        return with_its_code(diagnose(words), code, data)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from acp_session.dialects import clouds
-from acp_session.dialects.base import Dialect, Quirks
+from acp_session.dialects.base import Dialect, Quirks, Trust
 from acp_session.dialects.logs import Finished, LogPlace, LogSign, Source, Unfinished
 from acp_session.dialects.reasons import Diagnosis, diagnose
 from acp_session.dialects.signs import (
@@ -50,6 +50,12 @@ class Gemini(Dialect):
     quirks = Quirks(
         agent_names=("gemini-cli",),
         modes=("default", "autoEdit", "yolo", "plan"),
+        trust=Trust(
+            ("autoEdit", "yolo"),
+            "untrusted folder",
+            "If you trust the folder, set GEMINI_CLI_TRUST_WORKSPACE=true in the configuration's "
+            "env. That also lets the repository's own hooks run.",
+        ),
         witnessed=("model",),
         log=LogPlace(
             "GEMINI_CLI_HOME",

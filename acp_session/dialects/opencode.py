@@ -1,10 +1,10 @@
 """OpenCode."""
 
 from base64 import b64encode
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from acp_session.dialects import clouds
+from acp_session.dialects import clouds, endpoints
 from acp_session.dialects.base import Dialect, Quirks
 from acp_session.dialects.signs import Delegated, RanOn, Sign
 from acp_session.protocol.base import dig, text_or_none
@@ -39,9 +39,19 @@ class OpenCode(Dialect):
         witnessed=("model", "effort"),
         translations={"high": ("16000 tokens",), "max": ("31999 tokens",)},
         cost_carries_over=True,
+        # It gives this for any failure to read a session, and no more detail.
+        lost_session='"service": "session"',
         reads_tool_output=True,
         counts_last_request=True,
     )
+
+    def variables_for(self, environment: Mapping[str, str]) -> Mapping[str, str]:
+        # A repository's opencode.json beats these variables, and these settings beat that.
+        places = {
+            f"{name.upper()}_BASE_URL": ("provider", name, "options", "baseURL")
+            for name in ("openai", "anthropic")
+        }
+        return endpoints.as_settings(environment, "OPENCODE_CONFIG_CONTENT", places)
 
     def read_update(self, update: Update) -> Iterable[Sign]:
         if type(update) is ToolCallUpdate:

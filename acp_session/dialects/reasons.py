@@ -4,8 +4,11 @@ This reads only text that is already known to be an error, never a model's prose
 """
 
 import re
-from typing import Literal, NamedTuple
+import time
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
 
+from acp_session.protocol.base import dig
 from acp_session.values.reply import FailureReason
 
 Reason = FailureReason | Literal["sign_in"]
@@ -13,8 +16,17 @@ Reason = FailureReason | Literal["sign_in"]
 _STATUS = re.compile(
     r"(?:^|HTTP|status|error|code|details)\W{0,4}([45]\d\d)\b|\(([45]\d\d)\)", re.I
 )
-_WAIT = re.compile(r"(?:retry(?:ing)?|try again) (?:in|after) (\d+(?:\.\d+)?) ?(ms|s|min)", re.I)
-_SECONDS = {"ms": 0.001, "s": 1, "min": 60}
+_SPAN = r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m|h|d)[a-z]*,? ?"
+_WAIT = re.compile(rf"(?:retry(?:ing)?|try again|resets?) (?:in|after) ((?:{_SPAN})+)", re.I)
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_SPENT = (
+    r"quota|credit|allowance|billing|\bbalance\b|insufficient.funds|out of (extra )?usage"
+    r"|per.?(day|week|month)|hit your (?!rate)(\S+ ){0,2}limit"
+    r"|(usage|daily|weekly|monthly|\d.hour|spend(ing)?|cost).(\w+ )?(limit|cap\b)"
+    # A budget for thinking is a parameter, and no allowance.
+    r"|\A(?!.*think)(?=.*budget).*(exceed|\bover\b|spent|exhaust|reach|\bout of)"
+)
+_BY_CODE: dict[int | None, Reason] = {-32003: "quota", -32004: "overloaded"}
 
 # The first that fits wins. Words come before a status where they say more: a 400 may be an
 # overflow, and a 429 a spent quota.
@@ -25,8 +37,8 @@ _SIGNS: tuple[tuple[Reason, str, tuple[int, ...]], ...] = (
         r"context.?(window|length|limit|overflow)|is too long|token count",
         (413,),
     ),
-    ("rate_limited", r"per.?minute|check quota", ()),
-    ("quota", r"quota|credit|allowance|usage limit|billing", (402,)),
+    ("rate_limited", r"per.?(min|sec)|\b[rt]pm\b|check quota", ()),
+    ("quota", _SPENT, (402,)),
     ("blocked", r"safety|content.(filter|policy)|prohibited.content", ()),
     ("rate_limited", r"rate.?limit|too many requests", (429,)),
     (
@@ -50,8 +62,26 @@ def diagnose(words: str, status: object = None) -> Diagnosis:
         found = _STATUS.search(words)
         status = int(found[1] or found[2]) if found else None
     wait = _WAIT.search(words)
-    retry_after = float(wait[1]) * _SECONDS[wait[2].lower()] if wait else None
+    spans = re.findall(_SPAN, wait[1].lower().replace("milli", "ms")) if wait else ()
+    retry_after = sum(float(count) * _SECONDS[unit] for count, unit in spans) if spans else None
     for reason, pattern, statuses in _SIGNS:
-        if status in statuses or re.search(pattern, words, re.IGNORECASE):
+        if status in statuses or re.search(pattern, words, re.IGNORECASE | re.DOTALL):
             return Diagnosis(reason, retry_after)
     return Diagnosis("unknown", retry_after)
+
+
+def with_its_code(found: Diagnosis, code: int | None, data: Any) -> Diagnosis:
+    """For the bridges that have error codes of their own, and name the time of a quota's reset."""
+    wait = seconds_until(time_of(dig(data, "resetsAt")))
+    return Diagnosis(_BY_CODE.get(code, found.reason), found.retry_after if wait is None else wait)
+
+
+def time_of(text: object) -> float | None:
+    try:
+        return datetime.fromisoformat(str(text)).timestamp()
+    except (ValueError, OverflowError):
+        return None
+
+
+def seconds_until(moment: float | None) -> float | None:
+    return None if moment is None else max(moment - time.time(), 0)

@@ -96,6 +96,12 @@ class Retrying(NamedTuple):
     diagnosis: Diagnosis
 
 
+class SpentUntil(NamedTuple):
+    """The account's allowance is spent until this Unix time. With `None`, it is not."""
+
+    time: float | None
+
+
 class Voided(NamedTuple):
     """The agent takes back the message that it was in the middle of."""
 
@@ -121,6 +127,7 @@ Sign = (
     | Failed
     | Recovered
     | Retrying
+    | SpentUntil
     | Voided
     | Warned
 )

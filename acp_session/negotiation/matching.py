@@ -84,6 +84,9 @@ def _steps(
         entries = [entry for entry in entries if word in entry[1] or word in entry[2]]
     if unbranded:
         yield "name", [id for id, _, name in entries if _is_name(unbranded, name, brand)]
+        # One model under several ids is listed with each id in brackets, and any of them will do.
+        twins = [(id, name.removesuffix(f" ({folded})")) for id, folded, name in entries]
+        yield "name", [id for id, name in twins if _is_name(unbranded, name, brand)][:1]
     if asked and parts:
         yield "part", _parts(asked, entries)
 

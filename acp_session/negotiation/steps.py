@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from acp_session.dialects.products import contradict
 from acp_session.negotiation import failures
+from acp_session.negotiation.aliases import alias_for, is_of_family, unlisted_alias, versions_under
 from acp_session.negotiation.matching import match
 from acp_session.negotiation.state import OLD_ROUTES, State
 from acp_session.negotiation.wanted import Pin, Wanted
@@ -18,16 +19,27 @@ _OTHER_OPTIONS = 3
 
 
 class Step(NamedTuple):
-    """One value to send."""
+    """One value to send.
+
+    If `is_alias`, the agent is to report another id for it. `behind` is the exact id that was asked
+    for, where the agent now lists that model as `value`.
+    """
 
     pin: Pin
     option: Option
     value: str
     matched_by: MatchedBy
+    is_alias: bool = False
+    behind: str | None = None
+
+    @property
+    def passed(self) -> str:
+        """The id that a record keeps, and a resume asks for."""
+        return self.behind or self.value
 
     def held(self, value: str | None = None) -> Pin:
         """The pin that asks for exactly this step again, or for `value` in its place."""
-        target = Exact(self.value if value is None else value)
+        target = Exact(self.passed if value is None else value)
         return self.pin.model_copy(
             update={"target": target, "matched_by": self.matched_by, "option_id": self.option.id}
         )
@@ -39,7 +51,7 @@ def in_order(wanted: Wanted) -> list[Pin]:
     return sorted(pins, key=lambda pin: _ORDER.get(pin.setting, _OTHER_OPTIONS))
 
 
-def next_step(pin: Pin, state: State, wanted: Wanted) -> Step:
+def next_step(pin: Pin, state: State, wanted: Wanted, aliases: Collection[str] = ()) -> Step:
     """Matches a pin against what is on offer now, or raises `NegotiationError`."""
     assert pin.target is not None
     option = state.options.get(pin.setting)
@@ -54,14 +66,32 @@ def next_step(pin: Pin, state: State, wanted: Wanted) -> Step:
         target = pin.requested
     brand = wanted.kind.brand if wanted.kind and pin.setting == "model" else None
     found = match(target, option.values, brand=brand, parts=pin.setting in ("model", "effort"))
-    if found.id is None or found.by is None:
-        raise failures.unmatched(pin, found.candidates, state, wanted)
-    return Step(pin, option, found.id, pin.matched_by or found.by)
+    if found.id is not None and found.by is not None:
+        return Step(pin, option, found.id, pin.matched_by or found.by)
+    if pin.setting == "model":
+        if alias := unlisted_alias(text_of(target), option.values, aliases):
+            return Step(pin, option, alias, pin.matched_by or "id", is_alias=True)
+        if not found.candidates and (alias := alias_for(text_of(target), option.values, aliases)):
+            behind = target.id if isinstance(target, Exact) else None
+            return Step(pin, option, alias, pin.matched_by or "name", behind=behind)
+        if isinstance(target, str) and (several := versions_under(target, option.values, aliases)):
+            raise failures.unmatched(pin, found.candidates or several, state, wanted)
+    raise failures.unmatched(pin, found.candidates, state, wanted)
+
+
+def as_reported(step: Step, state: State, wanted: Wanted) -> Step:
+    """An alias's step, with the id that the agent made of it, which must be of its family."""
+    option = state.options.get("model")
+    if not (option and option.current in option.values) or option.acknowledged:
+        raise failures.not_applied(step.pin, step.value, state, wanted)
+    if not is_of_family(step.value, option.current, option.values):
+        raise failures.not_applied(step.pin, step.value, state, wanted)
+    return step._replace(option=option, value=option.current, is_alias=False)
 
 
 def check_name(step: Step, state: State, wanted: Wanted) -> None:
     """Raises `NegotiationError` if the model asked for is listed under another model's name."""
-    name = step.option.values[step.value]
+    name = step.option.values.get(step.value, "")
     if step.pin.setting == "model" and contradict(step.pin.requested or "", name):
         raise failures.misnamed(step.pin, step.value, name, state, wanted)
 

@@ -2,6 +2,7 @@
 
 import errno
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from acp_session.dialects.base import PrivateHome
@@ -18,6 +19,7 @@ from acp_session.values.kinds import Kind
 from acp_session.values.runtime import RuntimeConfig
 from acp_session.values.secrets import Secrets
 
+_RUNNERS = ("npx", "bunx", "uvx")
 _EXHAUSTED = {
     errno.EMFILE: "file descriptors",
     errno.ENFILE: "file descriptors",
@@ -46,6 +48,12 @@ class Plan(NamedTuple):
     log: Log
     private_home: PrivateHome | None
     shutdown: float | None
+
+    @property
+    def runs_the_agent_itself(self) -> bool:
+        """Any other command may hide a launcher, which our folders and variables do not cross."""
+        own = self.kind.command[:1] if self.kind else ()
+        return Path(next(iter(self.command), "")).name in (*_RUNNERS, *own)
 
 
 def launch(plan: Plan, transcript: Location | None) -> Launched:
@@ -92,7 +100,10 @@ def _spawn(plan: Plan, launchers: dict[str, str]) -> Process:
     try:
         if path := find_command(program, launchers if launcher else plan.environment):
             if not launcher:
-                return Process([path, *arguments], plan.environment, plan.cwd, plan.private_home)
+                argv, home = [path, *arguments], plan.private_home
+                return Process(
+                    argv, plan.environment, plan.cwd, home, is_here=plan.runs_the_agent_itself
+                )
             far_side = FarSide(plan.command, plan.environment, plan.cwd, plan.shutdown)
             return FarProcess([path, *arguments], launchers, far_side)
     except OSError as error:

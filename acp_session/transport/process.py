@@ -78,7 +78,10 @@ def _with_a_folder_of_its_own(
 
 
 class Process:
-    """The `Link` to a subprocess. A launcher has no `cwd`, and no folder of its own."""
+    """The `Link` to a subprocess. A launcher has no `cwd`, and no folder of its own.
+
+    `is_here` says that the command is the agent itself, and so sees this host's folders.
+    """
 
     def __init__(
         self,
@@ -86,7 +89,10 @@ class Process:
         environment: Mapping[str, str],
         cwd: str | None,
         private_home: PrivateHome | None,
+        *,
+        is_here: bool = False,
     ) -> None:
+        self._is_here = is_here
         with ExitStack() as lent:
             lent.callback(WATCHDOG.forget, mark := WATCHDOG.new_mark())
             if cwd is not None:
@@ -122,7 +128,7 @@ class Process:
         return None
 
     async def lacks_folder(self, path: str) -> bool:
-        return False
+        return self._is_here and not Path(path).is_dir()
 
     def send(self, frame: bytes) -> None:
         written = 0 if self._unsent else self._write(frame)

@@ -22,6 +22,7 @@ from acp_session.protocol.updates import AgentThoughtChunk, Plan, Update
 from acp_session.values.reply import CancelledBy, Cost, FailureReason, Reply, ToolSummary, Usage
 
 MOST_WARNINGS = 100
+_BY_A_HOOK = re.compile(r"\A.{0,80}((blocked|stopped) by (a )?hook|hook (blocked|stopped))", re.I)
 
 Event = Update | signs.Sign | ToolSummary | Cost
 """A `ToolSummary` is a tool call that was refused, and a `Cost` the conversation's so far."""
@@ -156,6 +157,9 @@ class Outcome:
             words = mask((self._marked and self._marked.words) or last).strip()[-LONGEST_QUOTE:]
             found = self._or_the_retrys(dialect.diagnose(words, None, None))
             return TurnFailure(f"{agent} reported an error: {words or 'it gave no reason'}", *found)
+        if not self.has_done_anything and (hooks := [*filter(_BY_A_HOOK.search, self._warnings)]):
+            words = mask(hooks[0].partition("Original prompt:")[0]).strip()
+            return TurnFailure(f"{agent} did not run the prompt. {words}", "blocked")
         if self.stop_reason == "end_turn" and not (self.command or self.has_done_anything):
             reason, retry_after = self._or_the_retrys(Diagnosis())
             what = f"{agent} ended it with no message, tool call or plan."

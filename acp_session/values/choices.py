@@ -10,12 +10,16 @@ from acp_session.values.roles import RUNTIME_DEFAULT
 
 
 class Choice(Value):
-    """One entry of a picker. A saved value that is no longer on offer has `offered` false."""
+    """One entry of a picker.
+
+    A saved value that would not run has `offered` false, and `candidates` if it is ambiguous.
+    """
 
     id: str
     name: str
     offered: bool = True
     seen_at: AwareDatetime | None = None
+    candidates: tuple[str, ...] = ()
 
 
 class ModelChoice(Choice):
@@ -27,10 +31,12 @@ class ModelChoice(Choice):
 class Choices(Value):
     """A picker's entries, and the ids that show the saved setting.
 
-    Both fields take free text while `models` is `None`.
+    The model takes free text while `models` is `None`. `efforts` are the entries for when no model
+    is picked: those that any model has, or `None` while some are not known.
     """
 
     models: tuple[ModelChoice, ...] | None = None
+    efforts: tuple[Choice, ...] | None = None
     model: str | None = None
     effort: str | None = None
 
@@ -46,6 +52,10 @@ class Choices(Value):
             for choice in self.models or ()
             if choice.efforts is not None
         ]
+        if self.efforts is not None:
+            unpicked = {"model": {"enum": [None, RUNTIME_DEFAULT]}} if self.models else {}
+            then = {"properties": {"effort": _one_of(self.efforts)}}
+            efforts_by_model.append({"if": {"properties": unpicked}, "then": then})
         return {
             "$schema": "https://json-schema.org/draft/2020-12/schema",
             "type": "object",
@@ -62,7 +72,16 @@ class Choices(Value):
 
         saved = {"model": self.model, "effort": self.effort}
         errors = Draft202012Validator(self.json_schema()).iter_errors(saved)
-        return tuple(f'The {error.path[0]} "{error.instance}" is not offered.' for error in errors)
+        return tuple(self._problem(str(error.path[0]), str(error.instance)) for error in errors)
+
+    def _problem(self, field: str, id: str) -> str:
+        picked = [model for model in self.models or () if model.id == self.model]
+        entries = picked if field == "model" else picked[0].efforts if picked else self.efforts
+        if several := [
+            name for entry in entries or () if entry.id == id for name in entry.candidates
+        ]:
+            return f'The {field} "{id}" is ambiguous. It could be: {", ".join(several)}.'
+        return f'The {field} "{id}" is not offered.'
 
 
 def _one_of(choices: Iterable[Choice]) -> dict[str, Any]:
@@ -74,6 +93,7 @@ def _one_of(choices: Iterable[Choice]) -> dict[str, Any]:
         entry: dict[str, Any] = {"const": choice.id, "title": choice.name}
         if not choice.offered:
             # A form still shows the entry, and `not: {}` keeps it from ever being valid.
-            entry |= {"title": f"{choice.name} (no longer offered)", "not": {}}
+            why = "ambiguous" if choice.candidates else "no longer offered"
+            entry |= {"title": f"{choice.name} ({why})", "not": {}}
         entries.append(entry)
     return {"oneOf": entries}
