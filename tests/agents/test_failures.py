@@ -4,8 +4,8 @@ from itertools import count
 
 import pytest
 
-from acp_session import McpServer, Timeouts, TurnError, allow_all
-from acp_session.errors import SignInRequiredError
+from acp_session import AcpSessionError, McpServer, Timeouts, TurnError, allow_all, open_session
+from acp_session.errors import FolderNotFoundError, SessionNotFoundError, SignInRequiredError
 from tests.support.harness import ROOT
 
 pytestmark = pytest.mark.anyio
@@ -155,3 +155,57 @@ async def test_a_command_left_in_the_background_is_a_warning(stage):
     ) as session:
         [warning] = (await session.prompt("ping")).warnings
     assert "left in the background" in warning
+
+
+@pytest.mark.parametrize(
+    ("kind", "command", "words"),
+    [
+        ("claude-code", "echo no ticket number >&2; exit 2", "no ticket number"),
+        ("claude-code", """echo '{"continue": false, "stopReason": "halt here"}'""", "halt here"),
+        ("codex", "echo no ticket number >&2; exit 2", "no ticket number"),
+    ],
+)
+async def test_a_prompt_that_a_hook_blocks_is_not_retryable(stage, kind, command, words):
+    hooks = {"hooks": {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": command}]}]}}
+    stage.write({".codex/hooks.json": hooks, "project/.claude/settings.json": hooks})
+    runtime = {"env": {"CODEX_CONFIG": '{"bypass_hook_trust": true}'}}
+    error = await failure_of(stage, kind, f"hook says {words}", runtime=runtime)
+    assert (error.reason, error.retryable, stage.provider.seen) == ("blocked", False, [])
+    assert words in str(error) and "ping" not in str(error)
+
+
+@pytest.mark.parametrize("asked", ["mcp_servers", "mode"])
+async def test_gemini_in_a_folder_that_it_does_not_trust_names_the_remedy(stage, asked):
+    value = {"mcp_servers": [McpServer(name="m", command="cat")], "mode": "full-access"}[asked]
+    with pytest.raises(AcpSessionError, match="GEMINI_CLI_TRUST_WORKSPACE=true"):
+        async with stage.open("gemini", f"untrusted {asked}", **{asked: value}):
+            pass
+
+
+@pytest.mark.unrecorded
+async def test_codex_warns_where_its_sandbox_cannot_start(stage):
+    walls = "bwrap --dev-bind / / --unshare-user --disable-userns --cap-drop ALL codex-acp"
+    stage.lab.have_the_model_run("codex", "echo hi", asking=False)
+    async with stage.open("codex", "no sandbox", runtime={"command": walls.split()}) as session:
+        [warning] = (await session.prompt("ping")).warnings
+    assert "user namespaces" in warning
+
+
+@pytest.mark.unrecorded
+@pytest.mark.parametrize("kind", MODELS)
+async def test_a_missing_folder_and_a_lost_session_are_named(stage, kind):
+    with pytest.raises(FolderNotFoundError):
+        await open_session(stage.lab.runtime(kind), cwd="/no/such/folder").__aenter__()
+    async with stage.open(kind, "lost") as session:
+        await session.prompt("ping")
+    lost = session.record.model_copy(update={"session_id": session.id[:-4] + "0000"})
+    with pytest.raises(SessionNotFoundError):
+        await open_session(stage.lab.runtime(kind), resume=lost).__aenter__()
+
+
+async def test_a_resume_has_no_warning_about_the_model_that_the_pin_replaced(stage):
+    asked = {"model": "gpt-5.5"}
+    for _ in range(2):
+        async with stage.open("codex", "resume warning", **asked) as session:
+            assert (await session.prompt("ping")).warnings == ()
+        asked = {"resume": session.record}

@@ -198,8 +198,7 @@ async def test_a_bedrock_host_in_europe_calls_europe(stage):
     async with stage.open(
         "claude-code", "bedrock", runtime={"host": host}, model="opus 5.5"
     ) as session:
-        with pytest.raises(TurnError):
-            await session.prompt("ping")
+        await session.prompt("ping")
     called = [path for path in stage.provider.paths if path.startswith("/model/")]
     assert any(path.startswith("/model/eu.anthropic.claude-opus-5-5") for path in called)
     assert not any("/us." in path for path in called)

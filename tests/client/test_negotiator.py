@@ -178,3 +178,14 @@ async def test_a_gateways_prefixed_id_is_passed_whole(scripted):
 
 async def test_options_that_follow_the_new_session_are_waited_for(scripted):
     assert (await scripted(agents.ListsLater).record(model="large")).model.effective == "large"
+
+
+@pytest.mark.parametrize("becomes", ["claude-sonnet-5", "opus"])
+async def test_an_alias_that_the_agent_makes_anything_else_of_fails(scripted, becomes):
+    efforts = dict.fromkeys(["claude-sonnet-5", "claude-opus-5", "claude-opus-4-8"], ())
+    agent = scripted(agents.ResolvesAliases, efforts=efforts, becomes=becomes)
+    with pytest.raises(NegotiationError, match=f'but reports "{becomes}"'):
+        await open_session(agent.runtime(kind="claude-code"), model="opus").__aenter__()
+    with pytest.raises(NegotiationError, match="more than one"):
+        await agent.run(model="opus")
+    assert agent.sets == [("model", "opus")]

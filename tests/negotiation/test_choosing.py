@@ -1,7 +1,16 @@
 import pytest
 from jsonschema import Draft202012Validator
 
-from acp_session import RUNTIME_DEFAULT, Choices, Exact, ModelOffer, Offers, Settings, choices_for
+from acp_session import (
+    RUNTIME_DEFAULT,
+    Choices,
+    EffortOffer,
+    Exact,
+    ModelOffer,
+    Offers,
+    Settings,
+    choices_for,
+)
 from acp_session.testing import demo_offers
 
 OFFERS = demo_offers()
@@ -57,3 +66,38 @@ def test_in_the_schema_the_efforts_depend_on_the_model(model, effort, valid):
     schema = choices_for(OFFERS).json_schema()
     Draft202012Validator.check_schema(schema)
     assert Draft202012Validator(schema).is_valid({"model": model, "effort": effort}) is valid
+
+
+def problems_of(kind, models, **saved):
+    offers = [
+        ModelOffer(id=id, name=id, efforts=efforts and [EffortOffer(id=e, name=e) for e in efforts])
+        for id, efforts in models.items()
+    ]
+    return choices_for(Offers(kind=kind, models=offers), Settings(**saved)).problems()
+
+
+def test_with_no_model_an_effort_must_be_one_that_some_model_has():
+    models = {"a": ["low"], "b": ["high"]}
+    for model in (None, RUNTIME_DEFAULT):
+        assert problems_of("codex", models, model=model, effort="High") == ()
+        assert problems_of("codex", models, model=model, effort="nope") == (
+            'The effort "nope" is not offered.',
+        )
+    assert problems_of("codex", models | {"unseen": None}, effort="nope") == ()
+
+
+def test_a_kind_that_takes_no_effort_has_none_to_choose():
+    for models, model in (({}, "m"), ({"m": None}, "m"), ({"m": None}, None)):
+        assert problems_of("gemini", models, model=model, effort="high") == (
+            'The effort "high" is not offered.',
+        )
+
+
+def test_several_matches_are_ambiguous_unless_the_agent_has_an_alias_for_them():
+    assert problems_of("codex", {"6-sol": None, "7-sol": None}, model="sol") == (
+        'The model "sol" is ambiguous. It could be: 6-sol, 7-sol.',
+    )
+    assert (
+        problems_of("claude-code", {"claude-opus-5": None, "claude-opus-4-8": None}, model="opus")
+        == ()
+    )

@@ -862,6 +862,11 @@ class SavesItsDefaults(Scripted):
             (home / name).write_text("the agent's")
 
 
+class ResolvesAliases(Scripted):
+    def apply(self):
+        self.state["model"] = self.becomes
+
+
 class RunsThePrompt(Scripted):
     def turn(self):
         os.system(f"({self.params['prompt'][0]['text']}) </dev/null >&2")

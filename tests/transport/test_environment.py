@@ -14,6 +14,9 @@ AWS = {"AWS_REGION": "eu-central-1", "AWS_PROFILE": "work", "AWS_SECRET_ACCESS_K
         ("claude", AWS, {"CLAUDE_CODE_USE_BEDROCK": "1"}, "AWS_PROFILE AWS_SECRET_ACCESS_KEY"),
         ("claude", {"CLAUDE_CODE_USE_VERTEX": "1", "GOOGLE_APPLICATION_CREDENTIALS": "/k"}, {}, ""),
         ("claude", {"CLAUDE_CODE_USE_FOUNDRY": "1", "ANTHROPIC_FOUNDRY_API_KEY": "k"}, {}, ""),
+        ("claude", {"CLAUDE_CODE_CLIENT_CERT": "/c", "CLAUDE_CODE_CLIENT_KEY": "/key"}, {}, ""),
+        ("claude", {"DISABLE_TELEMETRY": "1", "ANTHROPIC_MODEL": "m"}, {}, "ANTHROPIC_MODEL"),
+        ("claude", {"CLAUDE_CODE_USE_VERTEX": "1", "ANTHROPIC_DEFAULT_OPUS_MODEL": "m"}, {}, ""),
         ("claude", {"IS_SANDBOX": "yes"}, {}, "IS_SANDBOX"),
         ("claude", {"IS_SANDBOX": "1", "VOLTA_HOME": "/v", "GIT_AUTHOR_NAME": "A B"}, {}, ""),
         ("opencode", {"ANTHROPIC_API_KEY": "k", "ANTHROPIC_BASE_URL": "http://localhost"}, {}, ""),
@@ -36,3 +39,13 @@ async def test_a_kind_sets_variables_and_its_configuration_has_the_last_word(age
     async with open_session(agent.runtime(kind=kind, env={"B": "configuration"})):
         [environment] = agent.noted("environment")
     assert (environment["A"], environment["B"], kind in {kind}) == ("kind", "configuration", True)
+
+
+async def test_the_hosts_endpoint_is_not_forced_on_a_command_that_may_hide_a_launcher(
+    agent, monkeypatch
+):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://localhost:1")
+    for env in ({}, {"ANTHROPIC_BASE_URL": "http://localhost:2"}):
+        async with open_session(agent.runtime(kind="claude", env=env)):
+            sent = agent.params("session/new")[-1]["_meta"]["claudeCode"]["options"]["settings"]
+        assert sent["env"].get("ANTHROPIC_BASE_URL") == env.get("ANTHROPIC_BASE_URL")
