@@ -1,5 +1,6 @@
 """One agent's two directions: the calls that we make, and a table that takes its messages home."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Protocol, TypeVar
@@ -24,6 +25,7 @@ MOST_EARLY_BYTES = 128 * 2**20
 
 OnStep = Callable[[str], object]
 
+_VERSION = re.compile(r"[0-9]{1,9}")
 _MOST_CLOSED_IDS = 10_000
 _Result = TypeVar("_Result")
 
@@ -83,6 +85,13 @@ class Connection:
     def can_sign_in(self) -> bool:
         """Agents store what they are given, so we sign in only if the caller named a method."""
         return self._plan.config.auth is not None
+
+    @property
+    def answers_last(self) -> bool:
+        """Whether no text can trail a turn that this release of the agent ends in the usual way."""
+        since = self.dialect.quirks.answers_last_since
+        version = _VERSION.findall(self.greeting.version or "") if since else []
+        return since is not None and tuple(map(int, version)) >= since
 
     def announce(self, step: str) -> None:
         if self._on_step:

@@ -115,7 +115,7 @@ class SessionRequest(NamedTuple):
         by_kind = self.wanted.kind.settle if self.wanted.kind else DEFAULT_SETTLE
         return by_kind if self.timeouts.settle is None else self.timeouts.settle
 
-    def rules(self, *, can_sign_in: bool, has_witness: bool) -> Rules:
+    def rules(self, *, can_sign_in: bool, has_witness: bool, answers_last: bool) -> Rules:
         fails_unproven = self.keywords.get("on_unproven") == "fail"
         return Rules(
             self.timeouts,
@@ -124,6 +124,7 @@ class SessionRequest(NamedTuple):
             fails_unproven,
             can_sign_in,
             has_witness,
+            answers_last and self.timeouts.settle is None,
         )
 
     def situation(self, environment: Mapping[str, str]) -> Situation:

@@ -47,10 +47,10 @@ class Session:
         # The caller's turn, which the agent may not have been sent yet.
         self._turn: TurnDriver | None = None
         self._last_message_ids: list[MessageId] = []
-        is_new = self._request.resume is None
+        may_trail = self._request.resume is None and not self._connection.answers_last
         self._prover = lifetime.prover
         # Text may trail the opening, as it may a turn, and must not join the first reply.
-        self._banner_until = deadline_after(self._request.settle if is_new else 0)
+        self._banner_until = deadline_after(self._request.settle if may_trail else 0)
 
     def __repr__(self) -> str:
         return f"<Session {self.id} on {self._connection.errors.agent}>"
@@ -228,7 +228,11 @@ class Session:
         speaker = Speaker(errors.agent, dialect, error_pattern, errors.secrets.mask)
         outcome = Outcome(speaker, requests.slash_command(call), ReplyText(self._last_message_ids))
         has_witness = bool(dialect.quirks.witnessed)
-        rules = request.rules(can_sign_in=connection.can_sign_in, has_witness=has_witness)
+        rules = request.rules(
+            can_sign_in=connection.can_sign_in,
+            has_witness=has_witness,
+            answers_last=connection.answers_last,
+        )
         machine = TurnMachine(rules, outcome)
         around = Surroundings(
             connection,

@@ -68,6 +68,8 @@ class Quirks(NamedTuple):
     log: LogPlace | None = None
     translations: Mapping[str, tuple[str, ...]] = {}
     """For an effort, the other words that the agent may send its provider in place of it."""
+    answers_last_since: tuple[int, ...] | None = None
+    """From this version on, it ends a turn only after it has sent all of the turn's text."""
     late_models: float = 0
     """For how many seconds after a session opens its list of models may still change."""
     private_home: PrivateHome | None = None

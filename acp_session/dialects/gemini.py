@@ -56,6 +56,7 @@ class Gemini(Dialect):
             "If you trust the folder, set GEMINI_CLI_TRUST_WORKSPACE=true in the configuration's "
             "env. That also lets the repository's own hooks run.",
         ),
+        answers_last_since=(0, 61),
         witnessed=("model",),
         log=LogPlace(
             "GEMINI_CLI_HOME",

@@ -36,6 +36,8 @@ class OpenCode(Dialect):
     quirks = Quirks(
         agent_names=("OpenCode",),
         modes=("build", "plan"),
+        # It waits for its own stream of events to say that the session is idle.
+        answers_last_since=(1, 18, 33),
         witnessed=("model", "effort"),
         translations={"high": ("16000 tokens",), "max": ("31999 tokens",)},
         cost_carries_over=True,

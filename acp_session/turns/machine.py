@@ -95,6 +95,7 @@ class Rules(NamedTuple):
     fails_unproven: bool = False
     can_sign_in: bool = False
     has_witness: bool = True
+    answers_last: bool = False
 
 
 class Result(NamedTuple):
@@ -309,7 +310,10 @@ class TurnMachine:
         if self.outcome.is_agent_lost:
             return 0
         # Agents report what a slash command changed only after the result.
-        return max(self._rules.settle, DEFAULT_SETTLE if self.outcome.command else 0)
+        if self.outcome.command:
+            return max(self._rules.settle, DEFAULT_SETTLE)
+        is_whole = self._rules.answers_last and self.outcome.stop_reason == "end_turn"
+        return 0 if is_whole else self._rules.settle
 
     def _move(self, move: _Move) -> list[Action]:
         if (stage := TRANSITIONS[self.stage].get(move)) is None:

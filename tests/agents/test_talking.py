@@ -8,6 +8,8 @@ import pytest
 
 from acp_session import Extensions, McpServer, SessionStateError, allow_all
 from acp_session.protocol import AgentMessageChunk, UserMessageChunk
+from tests.live import provider
+from tests.live.lab import INSTALLED
 from tests.support.harness import ROOT
 from tests.test_docs import blocks
 
@@ -206,3 +208,27 @@ async def test_a_real_agent_reads_through_the_docs_handler(stage):
         await session.prompt("ping")
     assert set(asked) == {"notes.txt"}
     assert not stage.lab or (stage.lab.cwd / "notes.txt").read_text() == "unsaved words"
+
+
+@pytest.mark.unrecorded
+@pytest.mark.parametrize("installed", [INSTALLED, INSTALLED / "older"], ids=["newest", "older"])
+@pytest.mark.parametrize(
+    ("kind", "model"), [("gemini", "gemini-2.5-pro"), ("opencode", "anthropic/claude-sonnet-4-6")]
+)
+async def test_no_text_is_lost_though_we_do_not_wait_for_any_to_trail(
+    stage, installed, kind, model
+):
+    words = [f"{n * 7919 % 10007:x} " for n in range(300)]
+
+    def in_pieces(request):
+        if kind == "gemini":
+            parts = [{"content": {"role": "model", "parts": [{"text": word}]}} for word in words]
+            return [{"candidates": [part]} for part in parts] + provider._gemini(model)
+        start, block, delta, *rest = provider._messages(request["model"])
+        deltas = [delta | {"delta": {"type": "text_delta", "text": word}} for word in words]
+        return [start, block, *deltas, delta, *rest]
+
+    stage.lab.installed, stage.provider.answer = installed, in_pieces
+    async with stage.open(kind, "pieces", model=model, mode="plan") as session:
+        replies = {(await session.prompt("ping")).text for _ in range(10)}
+    assert replies == {"".join(words) + "pong"}

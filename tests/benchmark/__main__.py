@@ -42,11 +42,11 @@ def importing(side):
     )
 
 
-def real(kind, model, effort_id, side):
+def real(kind, model, effort_id, side, case="real"):
     with open_lab() as lab:
         given = [kind, KINDS[kind].command, lab.environment(kind), str(lab.cwd), model, effort_id]
         sealed = {"PATH": os.defpath}
-        return python("-m", f"tests.benchmark.{side}", "real", json.dumps(given), env=sealed)
+        return python("-m", f"tests.benchmark.{side}", case, json.dumps(given), env=sealed)
 
 
 ROWS = {
@@ -74,6 +74,11 @@ ROWS = {
 
 
 OURS_ALONE = {
+    "Floor: a loop that only reads and parses, at that pace, CPU": lambda _: case("paced", 50, 200)(
+        "floor"
+    ),
+    "A turn on real Gemini CLI": partial(real, "gemini", "gemini-2.5-pro", None, case="real_turn"),
+    "A turn on real OpenCode": partial(real, "opencode", "gpt-5.5", None, case="real_turn"),
     "Fleet: the loop's worst stall while 500 agents start and close": case("fleet", 500, False),
     "Fleet: closing 1,000 agents whose children take a second to stop": case("fleet", 1000, True),
 }

@@ -1,6 +1,7 @@
 """Our side of the comparison: the public API, default settings, a known kind."""
 
 import os
+from statistics import median
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
@@ -115,6 +116,16 @@ async def real(kind, command, env, cwd, model, effort_id):
     async with open_session(runtime, cwd=cwd, model=model, effort=EFFORT) as session:
         assert (await session.prompt("ping")).text == "pong"
     return perf_counter() - start
+
+
+async def real_turn(kind, command, env, cwd, model, effort_id):
+    times = []
+    async with open_session(RuntimeConfig(kind=kind, env=env), cwd=cwd, model=model) as session:
+        for _ in range(21):
+            start = perf_counter()
+            assert (await session.prompt("ping")).text == "pong"
+            times.append(perf_counter() - start)
+    return median(times)
 
 
 async def memory(agents, chunks, slowly):

@@ -334,3 +334,10 @@ async def test_a_stuck_on_update_does_not_hold_back_the_callers_exception(agent)
 async def test_an_error_without_an_id_fails_the_only_call_that_waits(scripted):
     with pytest.raises(TurnError, match="Parse error"):
         await scripted(agents.CannotReadThePrompt).run()
+
+
+async def test_an_old_release_of_a_known_agent_is_still_waited_for(scripted):
+    async with open_session(scripted(agents.TrailsItsResult).runtime(kind="opencode")) as session:
+        plain = await session.prompt("ping")
+    waited = await scripted(agents.TrailsItsResult).run(timeouts=Timeouts(settle=0.3))
+    assert plain.text == waited.text
