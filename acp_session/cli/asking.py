@@ -10,7 +10,7 @@ import anyio
 
 from acp_session.cli.terminal import say, write
 from acp_session.protocol.base import Json, object_or_empty, objects
-from acp_session.protocol.questions import Question, misfit
+from acp_session.protocol.questions import Question
 
 _LONGEST_LINE = 65536
 _BOOLEANS = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
@@ -54,7 +54,7 @@ async def _ask(question: Question) -> Json | None:
             answers = {name: answer for name, answer in answers.items() if answer is not None}
             if not fields and _BOOLEANS.get((await _line("Agree? [y/N]")).lower()) is not True:
                 return None
-            if not (problem := misfit(answers, question)):
+            if not (problem := question.problem_with(answers)):
                 return answers if answers or not fields else None
             say(f"That does not fit: {problem}.")
     return None

@@ -14,7 +14,7 @@ from acp_session.errors import ConfigurationError
 from acp_session.protocol.answers import RESOURCE_NOT_FOUND
 from acp_session.protocol.base import Json
 from acp_session.protocol.permissions import PermissionRequest, outcome
-from acp_session.protocol.questions import WITHDRAWN, Question, answer_with, misfit
+from acp_session.protocol.questions import WITHDRAWN, Question, answer_with
 from acp_session.transport.framing import LimitExceeded
 from acp_session.transport.rpc import INTERNAL_ERROR, REQUEST_CANCELLED, Request
 from acp_session.values.secrets import Secrets
@@ -63,7 +63,7 @@ def question_answer(request: Request, on_question: OnQuestion, secrets: Secrets)
     question = Question.model_validate(request.params)
 
     def answer(content: Json | None) -> None:
-        if content is not None and (problem := misfit(content, question)):
+        if problem := question.problem_with(content):
             raise ConfigurationError(f"on_question's answer was not sent: {problem}.")
         secrets.learn_json(content)
         request.answer(answer_with(content))

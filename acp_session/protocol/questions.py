@@ -19,13 +19,16 @@ class Question(Wire):
     session_id: str | None = None
     tool_call_id: str | None = None
 
+    def problem_with(self, answer: object) -> str | None:
+        """How an answer fails the schema, if it does. It quotes no value, which may be secret."""
+        return None if answer is None else _misfit(answer, self)
+
 
 def answer_with(content: Json | None) -> Json:
     return {"action": "decline"} if content is None else {"action": "accept", "content": content}
 
 
-def misfit(content: object, question: Question) -> str | None:
-    """How an answer fails the question's schema. It quotes no value, which may be secret."""
+def _misfit(content: object, question: Question) -> str | None:
     from jsonschema import Draft202012Validator, SchemaError
     from referencing import Registry
     from referencing.exceptions import Unresolvable
