@@ -1,16 +1,16 @@
 """A small session starter. A run outlives its request, and any page can watch it and talk to it.
 
 All that happens is added to one list of events, which pages poll. So a page that opens late sees
-each run from its start. It has no accounts, so it listens on loopback only, and it keeps nothing
-when it stops. Run it as `python starter.py [PORT]`.
+each run from its start. It has no accounts, so it listens on loopback only. The role and the store
+outlast it, in `~/.local/share/acp-session-example`. Run it as `python starter.py [PORT]`.
 """
 
+import os
 import sys
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import anyio
@@ -36,12 +36,14 @@ from acp_session import (
     choices_for,
     read_offers,
 )
+from acp_session.protocol import Question
 
 # In these modes the agents ask before they run a command.
 CONFIGURATIONS = {
     kind: RuntimeConfig(name=kind, kind=kind, mode=mode)
     for kind, mode in {"demo": None, "codex": "read-only", "claude-code": "default"}.items()
 }
+MOST_AT_ONCE = 8
 LONGEST_POLL = 1  # Ctrl-C waits for open requests.
 
 
@@ -65,6 +67,7 @@ class Run:
             raise ValueError("The agent is still starting. Send that again in a moment.")
         else:
             self._starting = anyio.CancelScope()
+            self._tell(step="queued")  # The starter names the next step once it has room.
             self._server.tasks.start_soon(self._take_turn, text, self._starting)
         self._tell(said=text)
 
@@ -78,7 +81,7 @@ class Run:
         self._asks[ask](answer)
 
     async def _take_turn(self, prompt: str, starting: anyio.CancelScope) -> None:
-        ending: dict[str, Any] = {"ended": "cancelled"}
+        ending: dict[str, Any] = {"ended": "cancelled", "unsent": True}
         try:
             with starting:
                 self._session = await self._server.starter.start(
@@ -97,29 +100,32 @@ class Run:
                     reply = await session.prompt(prompt)
                 ending = {"ended": reply.stop_reason, "warnings": reply.warnings}
         except AcpSessionError as error:
-            ending = {"ended": "failed", "error": error.to_dict()}
+            ending = {"ended": "failed", "error": error.to_dict(), "unsent": not self._session}
         if self._session:
             self._record = ending["record"] = self._session.record
             ending["turns"] = await self._server.store.list_turns(self._record.id)
         self._session = self._starting = None
         self._tell(**ending)
 
-    async def _ask(self, **what: Any) -> Any:
+    async def _ask(self, tool: object = None, question: Question | None = None) -> Any:
         """Waits until a page answers. A cancelled turn cancels the wait."""
         id, answers, answered = uuid.uuid4().hex, [], anyio.Event()
 
         def take(answer: Any) -> None:
-            answers.append(answer)
+            # An answer that does not fit would fail the turn, so the page gets to correct it.
+            if question and (problem := question.problem_with(answer)):
+                raise ValueError(f"Not sent: {problem}.")
+            answers.append(answer if question else answer is True)
             answered.set()
 
         self._asks[id] = take
-        self._tell(ask=id, **what)
+        self._tell(ask=id, tool=tool, question=question)
         try:
             await answered.wait()
             return answers[0]
         finally:
             del self._asks[id]
-            self._tell(settled=id)
+            self._tell(settled=id, answers=answers[:1])
 
     def _tell(self, **event: Any) -> None:
         self._server.tell(run=self.id, configuration=self._configuration.name, **event)
@@ -128,10 +134,14 @@ class Run:
 class Server:
     """Each public coroutine is an endpoint, given the request's JSON as keywords."""
 
-    def __init__(self, store: SqliteStore, configurations: dict[str, RuntimeConfig]) -> None:
-        self.store = store
-        self.starter = Starter(store=store, limit=8)
+    def __init__(self, folder: Path, configurations: dict[str, RuntimeConfig]) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.store = SqliteStore(folder / "store.sqlite")
+        self.starter = Starter(store=self.store, limit=MOST_AT_ONCE)
+        self._role_file = folder / "role.json"
         self.role = Role("reviewer")
+        if self._role_file.exists():
+            self.role = Role.model_validate_json(self._role_file.read_bytes())
         self.tasks: TaskGroup
         self._id = uuid.uuid4().hex
         self._configurations = configurations
@@ -159,8 +169,14 @@ class Server:
 
     async def save(self, kind: str, field: str, value: Any) -> None:
         """One field at a time, so that another page's change to the other field stands."""
+        if isinstance(value, str) and not value.strip():
+            raise ValueError(f"The {field} is only spaces")
         changed = Settings.model_validate(dict(self._saved(kind)) | {field: value})
-        self.role = Role(self.role.name, settings=self.role.settings | {kind: changed})
+        role = Role(self.role.name, settings=self.role.settings | {kind: changed})
+        # By way of a second file, so that a crash never leaves half a role.
+        (draft := self._role_file.with_suffix(".new")).write_bytes(role.model_dump_json().encode())
+        draft.replace(self._role_file)
+        self.role = role
         self.tell(changed="role")
 
     async def read_offers(self, configuration: str) -> int:
@@ -196,7 +212,7 @@ def route(call: Callable[..., Awaitable[Any]]) -> Route:
             return JSONResponse(to_jsonable_python(await call(**await request.json())))
         except KeyError as error:
             return JSONResponse({"message": f"There is no {error}."}, 404)
-        except (AcpSessionError, TypeError, ValueError) as error:
+        except (AcpSessionError, OSError, TypeError, ValueError) as error:
             return JSONResponse({"message": str(error)}, 422)
 
     # PUT and a checked Host keep other sites' pages from starting runs through the browser.
@@ -222,6 +238,6 @@ def application(server: Server) -> Starlette:
 
 if __name__ == "__main__":
     port = int(sys.argv[1]) if sys.argv[1:] else 8000
-    with TemporaryDirectory() as folder:
-        app = application(Server(SqliteStore(Path(folder, "store.sqlite")), CONFIGURATIONS))
-        uvicorn.run(app, host="127.0.0.1", port=port, access_log=False, timeout_graceful_shutdown=3)
+    data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
+    app = application(Server(data / "acp-session-example", CONFIGURATIONS))
+    uvicorn.run(app, host="127.0.0.1", port=port, access_log=False, timeout_graceful_shutdown=3)

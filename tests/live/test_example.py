@@ -13,9 +13,9 @@ from contextlib import ExitStack
 import psutil
 import pytest
 
-from acp_session import EffortOffer, Exact, ModelOffer, Offers, Role, Settings, SqliteStore
+from acp_session import EffortOffer, Exact, ModelOffer, Offers, Role, Settings
 from acp_session.dialects import KINDS
-from acp_session.testing import StandIn
+from acp_session.testing import StandIn, Step, demo_offers
 from tests.agents.test_talking import ASKS
 from tests.live.postgres import free_port
 from tests.support.harness import ROOT
@@ -63,8 +63,8 @@ def launch():
     """Runs the example as its docs say to, and gives its process and its port."""
     with ExitStack() as stack:
 
-        def start(**keywords):
-            argv = [sys.executable, EXAMPLE, str(port := free_port())]
+        def start(port=None, **keywords):
+            argv = [sys.executable, EXAMPLE, str(port := port or free_port())]
             server = stack.enter_context(subprocess.Popen(argv, **keywords))
             stack.callback(server.terminate)
             return server, port
@@ -81,9 +81,7 @@ def serve(tmp_path):
     with ExitStack() as stack:
 
         def start(runtime, **settings):
-            starter = example["Server"](
-                SqliteStore(tmp_path / "db"), {"demo": runtime.replace(name="demo")}
-            )
+            starter = example["Server"](tmp_path, {"demo": runtime.replace(name="demo")})
             starter.role = Role("reviewer", settings={"demo": Settings(**settings)})
             app, port = example["application"](starter), free_port()
             server = uvicorn.Server(uvicorn.Config(app, port=port, ws="none", log_level="error"))
@@ -169,17 +167,18 @@ def test_typing_is_never_lost_or_joined(serve, visit, expect):
     page, other = visit(port), visit(port)
     field(page, "demo model").fill("b")
     page.keyboard.press("Tab")
+    page.keyboard.press("Tab")
     page.keyboard.type("low", delay=150)
     page.keyboard.press("Enter")
     expect(field(page, "demo effort")).to_have_value("low")
-    expect(note_of(page, "demo effort")).to_have_text("Saved")
+    expect(note_of(page, "demo effort")).to_contain_text("Saved")
     expect(field(other, "demo effort")).to_have_value("low")
 
     # A second tab that has missed a change must not undo it.
     other.route("**/choices", lambda route: route.abort())
     field(page, "demo effort").fill("high")
     page.reload()
-    expect(note_of(page, "demo effort")).to_have_text("Saved")
+    expect(note_of(page, "demo effort")).to_contain_text("Saved")
     field(other, "demo model").fill("a")
     other.keyboard.press("Enter")
     expect(field(page, "demo model")).to_have_value("a")
@@ -224,7 +223,7 @@ def test_on_a_phone_a_typo_and_a_withdrawn_value_are_told_apart(serve, visit, ex
     expect(note := note_of(page, "demo model")).to_have_text("No longer offered")
     field(page, "demo model").fill("od")
     page.keyboard.press("Enter")
-    expect(note).to_have_text("Matches no one model on offer")
+    expect(note).to_have_text("Matches no model on offer")
     expect(note).to_be_in_viewport(ratio=1)
 
     page.get_by_label("Pick: demo model").select_option(label="<b>[1m]")
@@ -232,6 +231,122 @@ def test_on_a_phone_a_typo_and_a_withdrawn_value_are_told_apart(serve, visit, ex
     page.screenshot(path=tmp_path / "phone.png", full_page=True)
     assert page.locator("#kinds, #runs").locator("b, i").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= 320
+
+
+def test_tools_questions_and_verdicts_stay_on_the_page_in_every_tab(
+    launch, visit, expect, tmp_path
+):
+    page = visit(port := launch()[1])
+    field(page, "demo effort").fill("high")
+    press(run := start_run(page, "tool"), "Allow")
+    for turn, (prompt, button) in enumerate(
+        [
+            ("tool", "Refuse"),
+            ("ask", "Decline"),
+            ("ask", "Answer"),
+            ("unproven", None),
+            ("drift", None),
+        ],
+        2,
+    ):
+        expect(run.locator(".turns tr")).to_have_count(turn)
+        send(run, prompt, "Send")
+        if button == "Answer":
+            run.get_by_label("Answer").select_option("release")
+        if button:
+            press(run, button)
+    for tab in (page, visit(port)):
+        expect(tab.locator(".tool")).to_have_text(
+            ["⚙ Run make allowed, completed", "⚙ Run make refused, failed"]
+        )
+        expect(tab.locator(".question")).to_have_text(
+            ["Which branch? declined", "Which branch? Answer: release"]
+        )
+        verdicts = ["held"] * 4 + [
+            "unproven. The script has",
+            "differed. The effort changed from high",
+        ]
+        expect(tab.locator(".turns td:last-child")).to_contain_text(verdicts)
+    page.screenshot(path=tmp_path / "page.png", full_page=True)
+
+
+@pytest.mark.parametrize("delay", [0, 120])
+def test_a_double_click_starts_one_run_and_approves_one_tool(serve, visit, expect, delay):
+    tools = [Step.call_tool(title, asks=True) for title in ("Read it", "Delete it")]
+    page = visit(serve((stand_in := StandIn({"a": []}, script=[tools])).runtime(kind="demo")))
+    for button in ("Start", "Allow"):
+        page.get_by_role("button", name=button).dblclick(delay=delay)
+    expect(page.locator(".asks")).to_contain_text("Delete it")
+    press(page, "Refuse")
+    expect(page.locator("article h3")).to_have_text(["demo: end_turn"])
+    assert stand_in.answers == [True, False]
+
+
+def test_an_answer_outside_the_limits_can_be_corrected(serve, visit, expect):
+    schema, got = {"properties": {"count": {"type": "integer", "minimum": 1, "maximum": 5}}}, []
+
+    def ask(turn):
+        asked = {"mode": "form", "message": "How many?", "requestedSchema": schema}
+        got.append((yield turn.request("elicitation/create", **asked))["result"]["content"])
+
+    run = start_run(
+        visit(serve(StandIn({"a": []}, script=[[Step(ask)]]).runtime(kind="demo"))), "go"
+    )
+    expect(run.locator(".asks")).to_contain_text("at least 1, at most 5")
+    run.get_by_label("count").fill("9")
+    press(run, "Answer")
+    expect(run.get_by_role("alert")).to_contain_text("maximum: 5")
+    run.get_by_label("count").fill("3")
+    press(run, "Answer")
+    expect(run.locator("h3")).to_have_text("demo: end_turn")
+    assert got == [{"count": 3}]
+
+
+def test_a_message_that_fails_stays_marked_and_a_failed_start_ran_on_nothing(serve, visit, expect):
+    stand_in = StandIn({"a": []}, script=[[Step.fail("rate_limited")], [Step.say("ok")]])
+    page = visit(serve(stand_in.runtime(kind="demo"), model="gone"))
+    expect((run := start_run(page, "one")).locator("h3")).to_have_text("demo: failed")
+    expect(run.locator(".settings tr").nth(1).locator("td").nth(3)).to_have_text("\N{EN DASH}")
+    field(page, "demo model").fill("a")
+    page.keyboard.press("Enter")
+    expect(note_of(page, "demo effort")).to_have_text("Not set. It has no efforts.")
+    for turn, text in enumerate(("two", "three"), 2):
+        send(run, text, "Send")
+        expect(run.locator(".turns tr")).to_have_count(turn)
+    expect(run.locator(".said")).to_have_text(
+        ["one (not sent)", "two (failed: rate_limited)", "three"]
+    )
+
+
+def test_a_run_past_the_limit_is_queued_and_can_be_stopped(serve, visit, expect):
+    page = visit(serve(StandIn({"a": []}).runtime(kind="demo")))
+    for _ in range(8):
+        page.request.put(f"{page.url}start", data={"configuration": "demo", "text": "wait"})
+    expect(page.locator("article h3")).to_have_text(["demo: running"] * 8)
+    expect((ninth := start_run(page, "hello")).locator("h3")).to_have_text("demo: queued")
+    press(ninth, "Stop")
+    expect(ninth.locator(".said")).to_have_text("hello (not sent)")
+
+
+def test_the_role_outlasts_the_server_and_is_set_by_keyboard_alone(launch, visit, expect):
+    server, port = launch()
+    (page := visit(port)).evaluate("sessionStorage.setItem('another app', 'x')")
+    expect(note_of(page, "demo effort")).to_contain_text("Press Read offers")
+    field(page, "demo model").fill("  ")
+    page.keyboard.press("Enter")
+    expect(note_of(page, "demo model")).to_contain_text("Not saved: The model is only spaces")
+    page.click("#read")
+    expect(page.get_by_label("Pick: demo model").locator("option")).to_have_count(2 + 12)
+    field(page, "demo model").focus()
+    for key in ("Tab", "ArrowDown", "ArrowDown", "ArrowDown"):
+        page.keyboard.press(key)
+    second = demo_offers().models[1]
+    expect(note_of(page, "demo model")).to_have_text(f"Saved: {second.name}")
+    server.terminate(), server.wait(), launch(port)
+    expect(page.locator("#notice")).to_have_text("")
+    expect(start_run(visit(port), "hello").locator(".log")).to_contain_text(second.id)
+    expect(page.locator("article")).to_have_count(1)
+    expect(start_run(page, "hello").locator("h3")).to_have_text("demo: end_turn")
 
 
 @pytest.mark.parametrize(
@@ -256,6 +371,9 @@ def test_a_real_agent_is_approved_answered_and_steered(
     send(run, "and nougat", "Steer")
     expect(run.locator("h3")).to_have_text(f"{kind}: end_turn")
     assert ((lab.cwd / "made").exists(), set(lab.turns())) == (True, {(wire, "high")})
+    expect(run.locator(".tool", has_text="touch made")).to_contain_text("allowed, completed")
+    expect(run.locator(".question")).to_contain_text("marzipan")
+    expect(run.locator(".turns td").last).to_have_text("held")
     assert ("marzipan" in lab.last_request(), "nougat" in lab.last_request()) == (True, True)
 
 
