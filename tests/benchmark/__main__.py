@@ -36,6 +36,10 @@ def case(name, *arguments):
     return lambda side: python("-m", f"tests.benchmark.{side}", name, json.dumps(arguments))
 
 
+def floor(name, *arguments):
+    return lambda _: case(name, *arguments)("floor")
+
+
 def importing(side):
     return python(
         "-c", f"from time import perf_counter as t; s = t(); {IMPORTS[side]}; print(t() - s)"
@@ -74,9 +78,9 @@ ROWS = {
 
 
 OURS_ALONE = {
-    "Floor: a loop that only reads and parses, at that pace, CPU": lambda _: case("paced", 50, 200)(
-        "floor"
-    ),
+    "Floor at a model's pace: a loop that only reads and parses": floor("paced", 50, 200, False),
+    "Floor at a model's pace: it also validates, and wakes a task": floor("paced", 50, 200, True),
+    "Floor: negotiate, 12 models: the three bare calls": floor("negotiate", 500),
     "A turn on real Gemini CLI": partial(real, "gemini", "gemini-2.5-pro", None, case="real_turn"),
     "A turn on real OpenCode": partial(real, "opencode", "gpt-5.5", None, case="real_turn"),
     "Fleet: the loop's worst stall while 500 agents start and close": case("fleet", 500, False),
