@@ -75,6 +75,24 @@ class Signal:
                 await waiting
 
 
+class Flag(Signal):
+    """Like anyio's `Event`, in a third of the objects, of which a fleet holds thousands."""
+
+    __slots__ = ("is_set",)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.is_set = False
+
+    def set(self) -> None:
+        self.is_set = True
+        self.fire()
+
+    async def until_set(self) -> None:
+        while not self.is_set:
+            await self.wait()
+
+
 def deadline_after(seconds: float | None) -> float:
     return inf if seconds is None else anyio.current_time() + seconds
 

@@ -21,6 +21,7 @@ from acp_session.negotiation.runtimes import command_of, configuration_of, kind_
 from acp_session.transport.environment import agent_environment
 from acp_session.transport.launch import Plan, launch
 from acp_session.values.runtime import Runtime, RuntimeConfig
+from acp_session.waking import Flag
 
 EXIT_ON_EOF = 1.0
 
@@ -39,8 +40,8 @@ class Agent:
         self._log = log
         self._thread = get_ident()
         self._sessions: set[Lifetime] = set()
-        self._stopping = anyio.Event()
-        self._stopped = anyio.Event()
+        self._stopping = Flag()
+        self._stopped = Flag()
         self._died = False
         plan = _plan(config, asked.directory(given.get("cwd")), log, self._timeouts.shutdown)
         launched = launch(plan, given.get("transcript"))
@@ -72,7 +73,7 @@ class Agent:
             yield session
 
     def _add_session(self, request: SessionRequest) -> Lifetime:
-        if self._stopping.is_set():
+        if self._stopping.is_set:
             if self._died:
                 self._connection.rpc.check("session/new")
             raise SessionStateError("The agent is closed.")
@@ -96,8 +97,7 @@ class Agent:
     async def _stop(self) -> Exception | None:
         """A transcript that could not be written is an error at the end, which is given once."""
         self._stopping.set()
-        if not self._stopped.is_set():
-            await self._stopped.wait()
+        await self._stopped.until_set()
         recorder, self._recorder = self._recorder, None
         return recorder.failure if recorder else None
 
@@ -108,7 +108,7 @@ class Agent:
                 async with bare_task_group(self._connection.tasks) as tasks:
                     tasks.start_soon(self._listen)
                     try:
-                        await self._stopping.wait()
+                        await self._stopping.until_set()
                     finally:
                         with anyio.CancelScope(shield=True):
                             await self._shut_down()
@@ -119,7 +119,7 @@ class Agent:
     async def _listen(self) -> None:
         try:
             await self._connection.rpc.listen()
-            self._died = not self._stopping.is_set()
+            self._died = not self._stopping.is_set
         finally:
             self._stopping.set()
 
@@ -131,7 +131,7 @@ class Agent:
             for session in sessions:
                 session.begin_closing()
             for session in sessions:
-                await session.closed.wait()
+                await session.closed.until_set()
         await take_turns(_STOPPING)
         was_told = connection.can_close_sessions or not connection.rpc.alive
         eof_grace = min(EXIT_ON_EOF, EXIT_ON_EOF if shutdown is None else shutdown)
@@ -140,7 +140,7 @@ class Agent:
 
     def _release(self) -> None:
         """Kills what is left and frees whoever waits, without waiting itself."""
-        if not self._stopped.is_set():
+        if not self._stopped.is_set:
             try:
                 self._connection.rpc.close()
             finally:

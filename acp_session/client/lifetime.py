@@ -10,6 +10,7 @@ cancellation can cut it short, and then CLOSED.
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from enum import Enum, auto
+from functools import cached_property
 
 import anyio
 
@@ -25,7 +26,7 @@ from acp_session.errors import AgentError, NegotiationError, SessionStateError
 from acp_session.protocol import requests
 from acp_session.turns.machine import Stage
 from acp_session.values.reply import CancelledBy
-from acp_session.waking import Signal
+from acp_session.waking import Flag, Signal
 
 _DRAINING = "The session takes no more prompts: its starter was drained. Resume it elsewhere."
 
@@ -65,8 +66,7 @@ class Lifetime:
         self.connection = connection
         self.inbox = Inbox(request, connection)
         self.negotiator = Negotiator(request, connection, self.inbox.settings, self.inbox.keeper)
-        self.prover: Prover | None = None
-        self.closed = anyio.Event()
+        self.closed = Flag()
         self._phase = Phase.OPENING
         self._on_closed = on_closed
         self._tenure = Tenure(request, self.inbox.keeper)
@@ -74,6 +74,11 @@ class Lifetime:
         self._moved = Signal()
         # Why it takes no more calls, unless the reason is a lost agent.
         self._refusal: str | None = None
+
+    @cached_property
+    def prover(self) -> Prover | None:
+        """It is made when first needed, since a session that is never prompted has no log."""
+        return prover_for(self.connection, self.request, self.inbox.keeper.session_id)
 
     async def open(self) -> None:
         """Attaches and negotiates. If that fails or is cancelled, the session is closed."""
@@ -144,9 +149,9 @@ class Lifetime:
 
     async def close(self) -> None:
         self.begin_closing()
-        if not self.closed.is_set():
+        if not self.closed.is_set:
             with if_interrupted(self.hurry):
-                await self.closed.wait()
+                await self.closed.until_set()
 
     def hurry(self) -> None:
         """Keeps the closing from waiting for the store, since its caller was cancelled."""
@@ -185,8 +190,7 @@ class Lifetime:
             keeper.note_failed_start(error)
             with keeper.explaining(request.wanted):
                 raise
-        self.prover = prover_for(self.connection, request, keeper.session_id)
-        if self.prover and request.resume:
+        if request.resume and self.prover:
             await self.prover.after_a_resume()
         await self._tenure.confirm()
         await keeper.save_now()
@@ -200,7 +204,7 @@ class Lifetime:
             with anyio.move_on_after(shutdown):
                 if inbox.turn:
                     await inbox.turn.wait_while(Stage.CANCELLING)
-                elif self.prover and inbox.has_stirred:
+                elif inbox.has_stirred and self.prover:
                     await self.prover.catch_up(has_stirred=True)
                 session_id = inbox.keeper.session_id
                 if connection.receiver_of(session_id) is inbox and connection.can_close_sessions:

@@ -48,7 +48,6 @@ class Session:
         self._turn: TurnDriver | None = None
         self._last_message_ids: list[MessageId] = []
         may_trail = self._request.resume is None and not self._connection.answers_last
-        self._prover = lifetime.prover
         # Text may trail the opening, as it may a turn, and must not join the first reply.
         self._banner_until = deadline_after(self._request.settle if may_trail else 0)
 
@@ -238,7 +237,7 @@ class Session:
             connection,
             inbox.owed,
             inbox.tools,
-            self._prover,
+            self._lifetime.prover,
             inbox.silence,
             inbox.heed,
             sign_in_and_send,
@@ -253,8 +252,8 @@ class Session:
         await self._restore(step, undo_drift=True)
         with inbox.keeper.explaining(inbox.settings.wanted):
             await self._negotiator.prepare(is_command=bool(driver.machine.outcome.command))
-        if self._prover:
-            await self._prover.catch_up(has_stirred=inbox.has_stirred)
+        if self._lifetime.prover:
+            await self._lifetime.prover.catch_up(has_stirred=inbox.has_stirred)
         await self._lifetime.check_not_taken_over(step)
         if not driver.machine.is_over:
             bind_subagents = self._request.keywords.get("subagents") == "pinned"

@@ -16,7 +16,7 @@ from acp_session.client.session import Session
 from acp_session.errors import ConfigurationError, SessionStateError
 from acp_session.store.base import Store
 from acp_session.values.runtime import Runtime, Timeouts
-from acp_session.waking import deadline_after
+from acp_session.waking import Flag, deadline_after
 
 
 class _Start:
@@ -24,8 +24,8 @@ class _Start:
 
     def __init__(self) -> None:
         self.scope = anyio.CancelScope()
-        self.settled = anyio.Event()
-        self.ended = anyio.Event()
+        self.settled = Flag()
+        self.ended = Flag()
         self.session: Session | None = None
         self.failure: Exception | None = None
         self.lifetime: Lifetime | None = None
@@ -37,7 +37,7 @@ class _Start:
             with self.scope:
                 async with slot, started(runtime, keywords) as (self.session, self.lifetime):
                     self.settled.set()
-                    await self.lifetime.closed.wait()
+                    await self.lifetime.closed.until_set()
         except Exception as error:
             self.failure = error
             if self.lifetime:
@@ -91,7 +91,7 @@ class Starter:
         self._starts.add(start)
         self._tasks.start_soon(self._own, start, runtime, self._defaults | keywords)
         try:
-            await start.settled.wait()
+            await start.settled.until_set()
         except BaseException:
             start.scope.cancel()
             raise
@@ -114,7 +114,7 @@ class Starter:
                 else:
                     start.scope.cancel()
         for start in left:
-            await start.ended.wait()
+            await start.ended.until_set()
         await _raise_any_failure(left)
 
     @asynccontextmanager
@@ -136,7 +136,7 @@ class Starter:
             with if_interrupted(hurry):
                 for start in left:
                     if start.lifetime:
-                        await start.lifetime.closed.wait()
+                        await start.lifetime.closed.until_set()
         await _raise_any_failure(left)
 
     async def _own(self, start: _Start, runtime: Runtime, keywords: Keywords) -> None:

@@ -15,6 +15,8 @@ from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
+from anyio.abc import TaskGroup
+
 from acp_session.transport.environment import LAUNCHERS_OWN, matching
 from acp_session.transport.link import Trouble
 from acp_session.transport.marks import FAR_SIDE, VARIABLE
@@ -78,9 +80,9 @@ class FarProcess(Process):
     async def lacks_folder(self, path: str) -> bool:
         return await self._ask(f"[ -d {_quoted(path)} ] || echo no") == b"no\n"
 
-    async def run(self) -> None:
+    async def run(self, tasks: TaskGroup) -> None:
         try:
-            await super().run()
+            await super().run(tasks)
         finally:
             self._asked.clear()
             self._answered.fire()

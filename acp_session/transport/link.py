@@ -2,6 +2,8 @@
 
 from typing import Literal, Protocol
 
+from anyio.abc import TaskGroup
+
 from acp_session.transport.files import Files
 from acp_session.waking import OnReadable
 
@@ -45,7 +47,7 @@ class Link(Protocol):
     async def read_while(self, on_readable: OnReadable) -> None:
         """Calls back whenever `read` may give something, until it returns `False`."""
 
-    async def run(self) -> None:
+    async def run(self, tasks: TaskGroup) -> None:
         """Tends the agent, and returns when it exits."""
 
     def stderr(self) -> tuple[str, bool]:

@@ -1,12 +1,12 @@
 """An agent that is a function in this process."""
 
-import anyio
+from anyio.abc import TaskGroup
 from pydantic_core import from_json, to_json
 
 from acp_session.protocol.base import Json
 from acp_session.transport.link import BATCH_SIZE
 from acp_session.values.runtime import Respond
-from acp_session.waking import OnReadable, Signal, read_while
+from acp_session.waking import Flag, OnReadable, Signal, read_while
 
 
 def frame(message: Json) -> bytes:
@@ -25,7 +25,7 @@ class MemoryLink:
         self._output = bytearray()
         self._complaint = ""
         self._arrived = Signal()
-        self._exited = anyio.Event()
+        self._exited = Flag()
 
     async def lacks_folder(self, path: str) -> bool:
         return False
@@ -49,8 +49,8 @@ class MemoryLink:
     async def read_while(self, on_readable: OnReadable) -> None:
         await read_while(on_readable, self._arrived.wait)
 
-    async def run(self) -> None:
-        await self._exited.wait()
+    async def run(self, tasks: TaskGroup) -> None:
+        await self._exited.until_set()
 
     def stderr(self) -> tuple[str, bool]:
         return self._complaint, False

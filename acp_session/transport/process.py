@@ -15,6 +15,7 @@ from tempfile import mkdtemp
 from typing import cast
 
 import anyio
+from anyio.abc import TaskGroup
 
 from acp_session.dialects.base import PrivateHome
 from acp_session.errors import ConfigurationError
@@ -107,8 +108,9 @@ class Process:
         for pipe in self._pipes:
             os.set_blocking(pipe.fileno(), False)
         self._unsent = bytearray()
-        self._has_unsent = anyio.Event()
-        self._writing = anyio.CancelScope()
+        self._tasks: TaskGroup | None = None
+        # The scope of the task that writes what the pipe had no room for, while there is one.
+        self._writing: anyio.CancelScope | None = None
         self._stderr_tail = b""
 
     @property
@@ -134,7 +136,7 @@ class Process:
         written = 0 if self._unsent else self._write(frame)
         if written < len(frame):
             self._unsent += memoryview(frame)[written:]
-            self._has_unsent.set()
+            self._begin_writing()
 
     def read(self) -> bytes | None:
         return self._stdout.read(BATCH_SIZE)
@@ -142,13 +144,16 @@ class Process:
     async def read_while(self, on_readable: OnReadable) -> None:
         await read_descriptor_while(on_readable, self._stdout.fileno())
 
-    async def run(self) -> None:
+    async def run(self, tasks: TaskGroup) -> None:
         # The exit is watched, not only the end of stdout, which a child may hold open.
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._write_the_rest)
-            tasks.start_soon(self._drain_stderr)
+        self._tasks = tasks
+        tasks.start_soon(self._drain_stderr)
+        self._begin_writing()
+        try:
             await self._group.leader_exit()
-            tasks.cancel_scope.cancel()
+        finally:
+            self._tasks = None
+            self.end_input()
 
     def stderr(self) -> tuple[str, bool]:
         if not self._stderr.closed:
@@ -156,7 +161,10 @@ class Process:
         return self._stderr_tail.decode(errors="replace"), len(self._stderr_tail) == _STDERR_KEPT
 
     def end_input(self) -> None:
-        self._writing.cancel()
+        if self._writing:
+            self._writing.cancel()
+        else:
+            self._stdin.close()
 
     async def exit_within(self, seconds: float | None) -> None:
         if seconds != 0 and self.exit_status is None:
@@ -181,14 +189,22 @@ class Process:
             # The agent is on its way out, and its exit will say more than this does.
             return len(data)
 
-    async def _write_the_rest(self) -> None:
-        with self._stdin, self._writing:
-            while True:
-                await self._has_unsent.wait()
+    def _begin_writing(self) -> None:
+        if self._unsent and self._tasks and not (self._writing or self._stdin.closed):
+            self._writing = anyio.CancelScope()
+            self._tasks.start_soon(self._write_the_rest, self._writing)
+
+    async def _write_the_rest(self, writing: anyio.CancelScope) -> None:
+        try:
+            with writing:
                 while self._unsent:
                     await anyio.wait_writable(self._stdin.fileno())
                     del self._unsent[: self._write(self._unsent)]
-                self._has_unsent = anyio.Event()
+        finally:
+            self._writing = None
+            # Only now, since a descriptor must not be closed while a task waits on it.
+            if writing.cancel_called:
+                self._stdin.close()
 
     async def _drain_stderr(self) -> None:
         while self._read_stderr():

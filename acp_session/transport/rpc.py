@@ -85,7 +85,7 @@ class JsonRpc:
         self._ids = count(1)
         self._pending: dict[int, tuple[str, OnAnswer]] = {}
         self._failure: Callable[[str], AgentError] | None = None
-        self._listening = anyio.CancelScope()
+        self._listening = anyio.create_task_group()
         self._may_resume = Signal()
         self._at_the_end = False
         # Built now, while the agent is still starting, and not on its first chunk.
@@ -150,11 +150,10 @@ class JsonRpc:
 
     async def listen(self) -> None:
         """Reads until the agent exits or goes past a limit, then fails all that still waits."""
-        with self._listening:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(self._read)
-                await self._link.run()
-                self._listening.cancel()
+        async with self._listening as tasks:
+            tasks.start_soon(self._read)
+            await self._link.run(tasks)
+            tasks.cancel_scope.cancel()
         self.close()
 
     def close(self) -> None:
@@ -181,7 +180,7 @@ class JsonRpc:
                 await self._may_resume.wait()
             await self._link.read_while(self._read_once)
         await anyio.sleep(_EXIT_AFTER_EOF)
-        self._listening.cancel()
+        self._listening.cancel_scope.cancel()
 
     def _read_once(self) -> bool | None:
         if data := self._link.read():
@@ -252,7 +251,7 @@ class JsonRpc:
         if self._failure:
             return
         self._failure = failure
-        self._listening.cancel()
+        self._listening.cancel_scope.cancel()
         pending, self._pending = self._pending, {}
         for method, on_answer in pending.values():
             on_answer(None, failure(method))
