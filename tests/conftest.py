@@ -1,3 +1,4 @@
+import compileall
 import os
 from itertools import count
 
@@ -5,7 +6,7 @@ import pytest
 import structlog
 from hypothesis import HealthCheck, settings
 
-from tests.support.harness import ScriptedAgent
+from tests.support.harness import ROOT, ScriptedAgent
 from tests.support.scripted import Scripted
 
 settings.register_profile(
@@ -19,6 +20,13 @@ settings.load_profile("seeded")
 pytest.register_assert_rewrite(
     "tests.support.stores", "tests.store.conversations", "tests.store.fleet"
 )
+
+
+def pytest_configure(config):
+    """Hundreds of subprocesses import these, and would each compile them where none is cached."""
+    if not hasattr(config, "workerinput"):
+        for folder in ("acp_session", "tests/support"):
+            compileall.compile_dir(ROOT / folder, quiet=2)
 
 
 @pytest.fixture(params=["asyncio", "trio"])

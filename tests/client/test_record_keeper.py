@@ -360,9 +360,10 @@ async def test_a_conversation_stays_claimed_until_its_last_turns_are_saved(agent
     assert [turn.number for turn in await store.list_turns(first.record.id)] == [1, 2]
 
 
-async def test_a_hosts_own_store_gets_a_lost_turn_at_the_next_resume(agent):
+async def test_a_hosts_own_store_gets_a_lost_turn_at_the_next_resume(scripted, agent):
     store = HostsOwn()
-    await agent.run(store=store)
+    async with scripted(agents.WaitsForCancel).open(store=store) as session, session.stream("ping"):
+        await until(lambda: store.given[-1].running_turn)
     while store.given[-1].running_turn is None:
         store.given.pop()
     await agent.run(resume=store.given[-1].id, store=store)
