@@ -257,7 +257,7 @@ class Inbox:
     def _observe(self, update: Update) -> None:
         found = [*self._dialect.read_update(update)]
         if type(update) is wire.RawUpdate:
-            update = wire.salvage_tool_call(update) or update
+            update = wire.salvage(update)
         if type(update) is ToolCallUpdate or type(update) is ToolCall:
             self._note_tool(update)
         elif type(update) is wire.ConfigOptionUpdate:
@@ -303,10 +303,11 @@ class Inbox:
     def _of_a_subagent(self, subagent: str, updates: list[Update]) -> list[Update]:
         """Its tool calls are the session's own. Its text and its options are not."""
         tool_calls: list[Update] = []
-        for update in updates:
+        for given in updates:
+            update = wire.salvage(given) if type(given) is wire.RawUpdate else given
             if type(update) is ToolCall or type(update) is ToolCallUpdate:
                 self._note_tool(update)
-                tool_calls.append(update)
+                tool_calls.append(given)
             elif type(update) is wire.ConfigOptionUpdate:
                 state = State({}).after(read_update_report(update))
                 self.heed(signs.RanOn(s, state.current(s), subagent) for s in PROVED_SETTINGS)

@@ -17,7 +17,7 @@ from acp_session.dialects.logs import (
     logged,
 )
 from acp_session.dialects.reasons import Diagnosis, diagnose, with_its_code
-from acp_session.dialects.signs import Failed, RanOn, Retrying, Sign, Warned
+from acp_session.dialects.signs import Failed, RanOn, Retrying, Sign, Warned, Working
 from acp_session.protocol.base import Json, dig, text_or_none
 from acp_session.protocol.tools import ToolCall, ToolCallUpdate
 from acp_session.protocol.updates import AgentThoughtChunk, Notice, Update
@@ -101,6 +101,10 @@ class Codex(Dialect):
             server = update.tool_call_id.split(".")[1]
             if update.status == "failed":
                 yield Warned(f'MCP server "{server}" failed to start.')
+        elif type(update) is ToolCall and (thread := dig(update.raw_input, "agentThreadId")):
+            # Older bridges tell of a sub-agent only in tool calls.
+            if (activity := update.raw_input.get("activityKind")) != "interacted":
+                yield Working(str(thread), activity == "started")
         elif type(update) is ToolCallUpdate and update.meta:
             output = text_or_none(dig(update.meta, "terminal_output_delta", "data"))
             if found := _NO_SANDBOX.match(output or ""):

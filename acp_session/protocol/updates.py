@@ -165,12 +165,18 @@ def read_update(params: Any) -> tuple[str, Update] | None:
     return (session_id, update) if type(session_id) is str else None
 
 
-def salvage_tool_call(update: RawUpdate) -> ToolCall | ToolCallUpdate | None:
-    """What can be read of a malformed tool call, whose start and end must still be known."""
+def salvage(update: RawUpdate) -> Update:
+    """Reads a malformed tool call, or an earlier draft's word of a sub-agent, as far as it can.
+
+    We must know when each of those starts and ends.
+    """
     raw = update.model_dump()
+    if subagent := text_or_none(raw.get("subagentSessionId")):
+        state = raw.get("state") or "running"
+        return SubagentUpdate.model_validate({"sessionId": subagent, "state": {"state": state}})
     fields = {key: text_or_none(raw.get(key)) for key in ("toolCallId", "title", "kind", "status")}
     if fields["toolCallId"] is not None:
         for cls in (ToolCall, ToolCallUpdate):
             if update.session_update == cls.model_fields["session_update"].default:
                 return cls.model_validate(fields | {"rawInput": raw.get("rawInput")})
-    return None
+    return update

@@ -12,6 +12,7 @@ from structlog.testing import capture_logs
 from acp_session import Timeouts, TurnError, allow_all
 from acp_session.protocol.tools import ToolCall
 from tests.live import provider
+from tests.live.lab import INSTALLED
 from tests.support.harness import until
 
 pytestmark = pytest.mark.anyio
@@ -91,6 +92,16 @@ async def test_a_turn_lasts_until_its_subagent_has_done_its_work(stage, kind):
     assert len(titles) == (2 if kind == "claude-code" else 1)
     # Claude Code speaks again once its sub-agent has reported.
     assert running.reply.text.split() == ["pong"] * (2 if kind == "claude-code" else 1)
+
+
+@pytest.mark.unrecorded
+@both
+async def test_it_lasts_as_long_on_a_bridge_that_is_three_months_old(stage, kind):
+    stage.lab.installed = INSTALLED / "older"
+    delegate(stage, kind, SUBTASK=[run(kind, "touch fixed")])
+    async with stage.open(kind, "older", **{"mode": "default"} | PINS[kind]) as session:
+        await session.prompt("go")
+        assert (stage.lab.cwd / "fixed").exists()
 
 
 @pytest.mark.unrecorded
