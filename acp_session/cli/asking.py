@@ -33,7 +33,9 @@ class Asker:
             if answers is None or self._late_answers is None:
                 return answers
             self._late_answers.append(f"> {question.message}\n\n{json.dumps(answers)}")
-        # Sent now, they would start a turn that no one watches. The close withdraws the question.
+        # The turn has ended, so answering now would make the agent work with nobody reading its
+        # output. The answers go in the next prompt instead, and this request stays open until the
+        # session closes.
         await anyio.sleep_forever()
         return None
 

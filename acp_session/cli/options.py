@@ -11,7 +11,10 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 
 class CommandLine(click.Group):
-    """Keeps the promises of `--json` and the exit statuses before a command gets to run."""
+    """Handles usage errors and Ctrl-C, which can happen before a command's own handling starts.
+
+    With `--json` a usage error is printed as JSON, and Ctrl-C exits with status 130.
+    """
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta["json"] = "--json" in args

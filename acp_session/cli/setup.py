@@ -54,7 +54,8 @@ def runtime(name: str | None, given: Given, file: ConfigFile) -> RuntimeConfig:
                 raise ConfigurationError(f"--{option} cannot be read: {error}.") from None
             if not argv:
                 raise ConfigurationError(f"--{option} is empty.")
-            # Without a name it teaches no configuration, since it may offer other models.
+            # Drop the name, so that the offers of this run are not stored under the configuration:
+            # another command or launcher may offer other models.
             config = config.replace(**{option: argv}, name=None)
     return config
 

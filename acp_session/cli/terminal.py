@@ -15,7 +15,10 @@ _ESCAPES_AND_CONTROLS = re.compile(
 
 
 def plain(text: str) -> str:
-    """An escape split across two chunks loses its ESC too, and so its effect."""
+    """Removes terminal escapes and control characters.
+
+    An escape that is split across two chunks is harmless too, since its ESC character is removed.
+    """
     return _ESCAPES_AND_CONTROLS.sub("", text)
 
 

@@ -95,14 +95,21 @@ class Agent:
             self._release()
 
     async def _stop(self) -> Exception | None:
-        """A transcript that could not be written is an error at the end, which is given once."""
+        """Stops the agent, and returns the error from writing its transcript, if there was one.
+
+        Only the first call returns that error, so that it is raised only once.
+        """
         self._stopping.set()
         await self._stopped.until_set()
         recorder, self._recorder = self._recorder, None
         return recorder.failure if recorder else None
 
     async def _own(self) -> None:
-        """Does all the closing, shielded in a task that even asyncio's `task.cancel()` spares."""
+        """Listens to the agent until it is told to stop, and then shuts it down.
+
+        This runs in a shielded task of its own. Cancelling the caller's task, even with asyncio's
+        `task.cancel()`, therefore cannot interrupt the shutdown.
+        """
         try:
             with anyio.CancelScope(shield=True):
                 async with bare_task_group(self._connection.tasks) as tasks:

@@ -116,7 +116,11 @@ class OwedAnswers:
         self._earlier = set(self._open)
 
     def any_of_this_turn(self) -> bool:
-        """An agent that ended a turn with a request open is not waiting for that one."""
+        """Whether any request that the agent made during the current turn is still open.
+
+        Requests left open by earlier turns do not count: the agent ended those turns without the
+        answers, so it is not waiting for them.
+        """
         return not self._earlier.issuperset(self._open)
 
     def any_of(self, method: str) -> bool:

@@ -1,4 +1,4 @@
-"""One agent's two directions: the calls that we make, and a table that takes its messages home."""
+"""The connection to one agent, which makes our calls and routes its messages to sessions."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -60,7 +60,8 @@ class Connection:
         self.rpc = JsonRpc(self.link, self, self.errors, recorder, plan.log)
         self.tasks = anyio.create_task_group()
         is_known = plan.runs_the_agent_itself or plan.config.launcher
-        # The variables that the caller certainly means the agent to have.
+        # The variables that are known to be meant for the agent. A custom command may hide a
+        # launcher such as `docker`, so in that case only the configuration's own `env` counts.
         self.environment = plan.environment if is_known else plan.config.env
         self.greeting = Greeting()
         self.dialect = dialect_for(plan.kind, None)
@@ -88,7 +89,7 @@ class Connection:
 
     @property
     def answers_last(self) -> bool:
-        """Whether no text can trail a turn that this release of the agent ends in the usual way."""
+        """Whether this version of the agent always sends all of a turn's text before `end_turn`."""
         since = self.dialect.quirks.answers_last_since
         version = _VERSION.findall(self.greeting.version or "") if since else []
         return since is not None and tuple(map(int, version)) >= since
@@ -152,7 +153,10 @@ class Connection:
 
     @contextmanager
     def expecting_a_session(self, receiver: Receiver) -> Iterator[None]:
-        """Meanwhile updates for unknown sessions are kept: they may precede the session's id."""
+        """Buffers updates for unknown session ids while the block runs.
+
+        An agent may send a new session's updates before the answer that tells us its id.
+        """
         self._opening.append(receiver)
         try:
             yield
@@ -225,7 +229,11 @@ class Connection:
         return self._may_be_behind and all(receiver.can_wait for receiver in receivers)
 
     def _concerned(self, params: Any) -> list[Receiver]:
-        """The session that a message names. One that names none may be for any."""
+        """The receivers that a message may be meant for.
+
+        That is the receiver of the session that the message names, or every receiver if it names no
+        session. An id that we have never seen may belong to any session that is still opening.
+        """
         if (session_id := session_id_in(params)) is None:
             return list(dict.fromkeys([*self._opening, *self._receivers.values()]))
         if receiver := self._receivers.get(session_id):

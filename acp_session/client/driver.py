@@ -90,7 +90,8 @@ class TurnDriver:
         try:
             self._connection.rpc.check(_STEP)
         except AgentError as error:
-            # While the turn waits for sub-agents no call is open, whose failure would tell it this.
+            # The agent is gone. Normally the turn learns that when its prompt call fails, but a
+            # turn that is only waiting for sub-agents has no open call, so we tell it here.
             self._do(self.machine.answer(None, error))
         self._do(self.machine.cancel(by))
 
@@ -168,7 +169,11 @@ class TurnDriver:
         self._do(actions)
 
     async def _hear_out_the_witness(self) -> None:
-        """Where we read no log, whatever a witness has to say is already in the pipe."""
+        """Ends the PROVING stage when there is no log file for us to read.
+
+        The witness's findings then come as notifications (from OpenCode's script, a replay or the
+        stand-in). Those have been sent already, so reading what is in the pipe is enough.
+        """
         self._connection.rpc.catch_up()
         self.stop_waiting()
 
@@ -181,7 +186,11 @@ class TurnDriver:
                 self.fail(error)
 
     async def _keep_time(self) -> None:
-        """One task holds the limits, so they apply while the caller is busy, and cost no timer."""
+        """Enforces the turn's time limits from a task of its own.
+
+        The limits therefore apply while the caller is busy, and no timer has to be reset for each
+        update.
+        """
         machine = self.machine
         while not machine.is_over:
             if machine.is_due(now := anyio.current_time()):

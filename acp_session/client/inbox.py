@@ -1,4 +1,4 @@
-"""All that the agent sends about one session, sorted to its settings, its turn and the caller."""
+"""Routes what the agent sends about one session to its settings, its turn and the caller."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -30,7 +30,8 @@ from acp_session.turns.outcome import MOST_WARNINGS
 from acp_session.values.reply import CancelledBy, Cost
 from acp_session.values.secrets import Secrets
 
-# While an agent replays a conversation, these still speak of the session as it is now.
+# These updates describe the session's current state. They are not treated as history, even if they
+# arrive while the agent replays a conversation.
 _OF_THE_PRESENT = (
     wire.AvailableCommandsUpdate,
     wire.ConfigOptionUpdate,
@@ -135,7 +136,10 @@ class Inbox:
         self.owed.close()
 
     def fail(self, error: Exception) -> None:
-        """Stops the turn, which will raise the first such error. Else the next call raises it."""
+        """Cancels the running turn, which will raise the first error that it was given.
+
+        If no turn is running, the error is kept, and the next prompt or the close raises it.
+        """
         if self.turn:
             self.turn.fail(error)
         else:
@@ -159,7 +163,8 @@ class Inbox:
             isinstance(update, _OF_THE_PRESENT) for update in updates
         ):
             self._stir()
-        # This loop runs for every chunk, so what only needs noting is noted here, with no call.
+        # This loop runs for every chunk. For speed, the most common updates (message chunks and
+        # repeated tool call updates) are handled inline and not through `_observe`.
         text, follows_a_tool_update = self.turn.text if self.turn else None, False
         for update in updates:
             if type(update) is AgentMessageChunk:
@@ -301,7 +306,11 @@ class Inbox:
             self.heed([signs.Working(subagent, state in wire.WORKING_STATES)])
 
     def _of_a_subagent(self, subagent: str, updates: list[Update]) -> list[Update]:
-        """Its tool calls are the session's own. Its text and its options are not."""
+        """Handles a sub-agent's updates, and returns those that the caller should see.
+
+        Its tool calls count as the session's own and are returned. Its text is dropped, and its
+        options only tell us which model and effort the sub-agent runs on.
+        """
         tool_calls: list[Update] = []
         for given in updates:
             update = wire.salvage(given) if type(given) is wire.RawUpdate else given

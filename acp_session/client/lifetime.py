@@ -141,7 +141,8 @@ class Lifetime:
         is_busy = inbox.turn or inbox.has_stirred or inbox.callback or inbox.keeper.saves
         if is_busy or connection.can_close_sessions:
             connection.tasks.start_soon(self._close)
-            # This comes last, so that if Ctrl-C cuts us short, the agent's shutdown begins again.
+            # The phase changes last. If Ctrl-C interrupts us before this line, the session is not
+            # yet CLOSING, so the agent's shutdown will start closing it again.
             self._move(Phase.CLOSING)
         else:
             inbox.keeper.note_close()

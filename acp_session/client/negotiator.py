@@ -120,7 +120,9 @@ class Negotiator:
         self.require_a_witness()
         state = self._settings.state
         if self._sent_after != (disturbances := self._connection.disturbances):
-            # Where drift is accepted we send what is reported, so that the report stays true.
+            # The settings may have been reset with no report. With `on_drift="record"` the pins are
+            # not restored, so we send the values that the agent reports. That keeps its report
+            # true.
             now = ((name, state.current(name)) for name in self._settings.steps)
             with suppress(NegotiationError):
                 await self.set_our_own([exact_pin(name, value) for name, value in now if value])
@@ -176,7 +178,8 @@ class Negotiator:
 
     async def _send(self, pin: Pin, wanted: Wanted, steps: dict[str, Step]) -> None:
         settings = self._settings
-        # An earlier pin can be sent blind to an agent that has listed nothing.
+        # Wait briefly for the option to be listed, with one exception: if the agent has listed no
+        # options at all, a pin that was passed before is sent at once, to the option it used then.
         is_expected = pin.matched_by is None or settings.state.listed
         if is_expected and pin.setting not in settings.state.options:
             await self._briefly_until(lambda: pin.setting in settings.state.options)
@@ -202,10 +205,11 @@ class Negotiator:
             return settings.state.options.get(setting) is not before
 
         def read(result: Any) -> bool:
-            """Whether that was all. If not, the options may follow in an update."""
+            """Applies the answer. Returns `False` if the options may still come in an update."""
             report = read_report(result)
             settings.report(report, after_setting=setting)
-            # The old methods never answer with a list, and for a late answer no one waits.
+            # `session/set_model` and `session/set_mode` never report the options. And if this
+            # answer comes after we have stopped waiting, nobody will wait for an update either.
             is_final = step.option.id is None or not waiting
             if is_final and report.options is None and not (waiting and was_reported()):
                 settings.acknowledge(step)

@@ -38,7 +38,7 @@ class Prover:
                 self._tell([start])
 
     async def catch_up(self, *, has_stirred: bool) -> None:
-        """Tells of the requests since the last turn, which must not count against the next."""
+        """Reads the requests logged since the last turn, so they do not count against the next."""
         if has_stirred or not self._witness.is_level:
             with anyio.move_on_after(self._timeout):
                 self._tell(await self._witness.read())

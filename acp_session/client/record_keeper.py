@@ -53,7 +53,8 @@ class RecordKeeper:
         self.costs = CostCounter(total, _count_at_the_start(earlier, quirks))
         self._created_at = self._updated_at = datetime.now(UTC)
         self._closed_at: datetime | None = None
-        # What the last turn showed in place of the options, which stands until the next prompt.
+        # By setting, what the last turn really ran on, where that differs from the agent's options
+        # (`None` if we cannot tell). The record shows these as `effective` until the next prompt.
         self._seen: dict[str, str | None] = {}
         self._at_the_prompt = self._created_at, settings.reported()
         self._has_warned = False
@@ -77,7 +78,10 @@ class RecordKeeper:
             self.note_news()
 
     def note_news(self) -> None:
-        """Saves what the agent has changed or spent by itself, which no turn's end may follow."""
+        """Saves the record if its settings, cost or logged requests have changed between turns.
+
+        There may never be another turn whose end would save them.
+        """
         news = self._latest_time(), self.costs.total, len(self._between_turns)
         if self.saves and self._saved not in (None, news) and not self._closed_at:
             self.save()
@@ -104,7 +108,7 @@ class RecordKeeper:
         (started_at, reported), (reply, judgement, _) = self._at_the_prompt, result
         self._seen = turn.shown_instead(reported, self._settings.reported())
         subagents = tuple(turn.ledger.subagents().values())
-        # A sub-agent that has no session of its own is not in its agent's count.
+        # The agent's reported cost leaves out sub-agents that have no session of their own.
         has_cost = turn.has_whole_cost and not turn.ledger.has(Delegated)
         if not turn.has_whole_cost and turn.outcome.has_done_anything:
             self.costs.fall_behind()
@@ -167,7 +171,11 @@ class RecordKeeper:
             raise
 
     def record_for_an_error(self) -> SessionRecord:
-        """Errors get logged, so it is masked, but for what a resume from it must have whole."""
+        """The record with its secrets masked, since errors get logged.
+
+        The ids, kind, configuration and `cwd` stay unmasked, because a resume from this record
+        needs them.
+        """
         record = self.record()
         whole = {"id", "session_id", "conversation_id", "kind", "configuration", "cwd"}
         masked = self._secrets.mask_value(record)

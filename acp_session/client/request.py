@@ -136,7 +136,10 @@ class SessionRequest(NamedTuple):
 
 
 def refuse_unknown(given: Mapping[str, object], known: type) -> None:
-    """A misspelt `effort` must not run on the default."""
+    """Raises `TypeError` for an unknown keyword.
+
+    Otherwise a misspelt `effort=` would be ignored, and the session would run on the default.
+    """
     for name in given:
         if name not in known.__annotations__:
             raise TypeError(f"unexpected keyword argument {name!r}")

@@ -211,7 +211,8 @@ class Session:
                 async with Turn(driver, inbox, self._connection.errors) as turn:
                     yield turn
             finally:
-                # One that was never sent must still end, for whoever waits to steer it.
+                # This also ends a turn whose prompt was never sent, since a `steer()` call may be
+                # waiting for that turn to start.
                 driver.cancel()
                 self._turn = None
 

@@ -38,7 +38,8 @@ class SessionSettings:
         self._log = log
         self._translations = translations
         self._on_change = on_change
-        # Who is changing things now. Until the first negotiation passes, nothing is a change.
+        # The cause to record for any change that happens now. It is `None` until the first
+        # negotiation has passed, and until then no change is recorded.
         self._cause: Cause | None = None
         # By setting, the value that the agent wrongly goes on reporting, and the true one.
         self._stale: dict[str, tuple[str | None, str]] = {}
@@ -80,7 +81,10 @@ class SessionSettings:
         self._change(self.state.reporting(setting, value))
 
     def switch(self, setting: str, value: str) -> None:
-        """Until we set it ourselves, a report of the earlier value is not believed."""
+        """Records a switch of a setting whose option still shows the old value.
+
+        Further reports of the old value are ignored until we set that setting ourselves.
+        """
         if setting == "model" or setting in self.state.options:
             reported, _ = self._stale.get(setting, (self.state.current(setting), value))
             self._stale[setting] = reported, value
@@ -114,7 +118,11 @@ class SessionSettings:
         return {name: self._target(name, o.current, o) for name, o in options if o and o.current}
 
     def held(self) -> Wanted:
-        """What keeps the session as it was checked. A mode change is never undone."""
+        """The pins that put the session back on the exact values that were last checked.
+
+        The mode is the exception: its pin takes the current value, since we never undo a change of
+        mode.
+        """
         mode = self.state.current("mode")
         return self.wanted.with_pins(
             step.held(mode if setting == "mode" else None) for setting, step in self.steps.items()
@@ -161,7 +169,11 @@ class SessionSettings:
         return "; ".join(parts)
 
     def _target(self, setting: str, id: str, option: Option) -> Target:
-        """The very text that was asked for stands for the id that it matched."""
+        """The `Target` for an id, with the other spellings that count as that id in a log.
+
+        Those are the text that the caller asked for, if it matched this id, and the dialect's
+        translations.
+        """
         step = self.steps.get(setting)
         asked = [step.pin.requested or id] if step and step.value == id else []
         return Target(id, option.values, (*asked, *self._translations.get(id, ())))

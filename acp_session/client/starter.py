@@ -20,7 +20,11 @@ from acp_session.waking import Flag, deadline_after
 
 
 class _Start:
-    """One call of `start`. A block must be entered and left in one task, which `own` is."""
+    """One call of `Starter.start`.
+
+    A session's `async with` block must be entered and left in the same task, so `own` runs as a
+    task that lasts as long as the session.
+    """
 
     def __init__(self) -> None:
         self.scope = anyio.CancelScope()

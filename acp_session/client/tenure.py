@@ -40,7 +40,11 @@ class Tenure:
                 raise error
 
     async def is_lost(self) -> bool:
-        """A store that does not answer at once holds up no turn. It renumbers any that clash."""
+        """Whether another host has taken the conversation over.
+
+        If the store fails or does not answer quickly, this returns `False` so that the turn is not
+        delayed. Should two hosts then use the same turn number, the store renumbers the later one.
+        """
         if self._writer:
             request = self._request
             key = request.conversation, request.times_resumed, request.id

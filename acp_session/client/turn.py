@@ -74,7 +74,8 @@ class Turn:
         # asyncio's own cancellation breaks the shield. The turn then ends without us.
         with anyio.CancelScope(shield=True):
             await driver.wait_until_over()
-        # The caller's exception waits for no `on_update` and no store, and nothing may hide it.
+        # If the caller's block raised, we wait for neither `on_update` nor the store, and we
+        # suppress the turn's own error so that it does not hide the caller's.
         with suppress(*[Exception] if error else []):
             await self._conclude(listen_until=-inf if error else driver.machine.limit_at)
 

@@ -27,7 +27,11 @@ _delivering: ContextVar[object] = ContextVar("acp_session_delivering", default=N
 
 
 class Notification(NamedTuple):
-    """It waits in line with the updates, and so shares their order, pausing and last delivery."""
+    """A notification for one of the caller's `Extensions.handlers`.
+
+    It goes through the same queue as `on_update`'s updates, so it is delivered in order with them,
+    counts towards pausing the reader, and is waited for at the close.
+    """
 
     handler: Callable[[Any], Any]
     params: Any

@@ -23,7 +23,10 @@ META_KEYS = frozenset(key for dialect in _BUILT_IN.values() for key in dialect.q
 
 
 def dialect_for(kind: Kind | None, agent_name: str | None) -> Dialect:
-    """The agent's own word comes first, so one that is given as an argv gets its dialect too."""
+    """The dialect for the name that the agent gave, or else for its kind.
+
+    The name comes first so that an agent started from a bare argv still gets the right dialect.
+    """
     by_kind = _BUILT_IN.get(kind.name if kind else "", UnknownAgent)
     return _BY_AGENT_NAME.get(agent_name or "", by_kind)()
 

@@ -62,7 +62,10 @@ class Quirks(NamedTuple):
     meta_keys: tuple[str, ...] = ()
     """The keys of `opening_meta`, which a replay does not compare."""
     switch_replies: Mapping[str, str] = {}
-    """For `/model` and `/effort`, a pattern for the reply that is its only word of the switch."""
+    """For `/model` and `/effort`, a pattern that takes the new value from the agent's reply.
+
+    It is for agents that announce the switch only in that reply, and not in their options.
+    """
     witnessed: tuple[str, ...] = ()
     """The settings that its witness names for each request."""
     log: LogPlace | None = None
@@ -93,7 +96,10 @@ class Dialect:
     quirks: ClassVar[Quirks] = Quirks()
 
     def variables_for(self, environment: Mapping[str, str]) -> Mapping[str, str]:
-        """What to add to the agent's variables, for those to have the effect that they promise."""
+        """Extra variables that the agent needs in order to obey those in `environment`.
+
+        For example, Codex ignores `OPENAI_BASE_URL` unless it is also copied into `CODEX_CONFIG`.
+        """
         return {}
 
     def opening_meta(self, situation: Situation) -> Json:

@@ -45,7 +45,11 @@ _SUBAGENTS_ON_THE_PINS = {
 
 
 class ClaudeCode(Dialect):
-    """Settings that we send with the session beat every file, and reach into a container."""
+    """Claude Code's dialect, which protects the pins by sending settings with the session.
+
+    Those override the user's and the repository's settings files, though not managed settings. They
+    also reach an agent in a container.
+    """
 
     kind = Kind(
         name="claude-code",
@@ -187,6 +191,7 @@ def _route(environment: Mapping[str, str]) -> dict[str, str]:
     """
     given = {name: url for name, url in environment.items() if url and _ENDPOINT.fullmatch(name)}
     switches = {switch: environment.get(switch, "") for switch in _CLOUDS}
-    # A cloud's endpoint alone may go with a switch that stands in the user's settings.
+    # Send the switches only if the caller's variables fully choose the route. With just a cloud's
+    # endpoint, the cloud's switch may be on in the user's settings, and we must not turn it off.
     is_chosen = "ANTHROPIC_BASE_URL" in given or (given and any(switches.values()))
     return given | switches if is_chosen else given

@@ -78,7 +78,8 @@ class Codex(Dialect):
             subagents=_ROLLOUT,
         ),
         lost_session="no rollout found",
-        # The bridge sends the pins with plain prompts only. This set hands them to the thread.
+        # The bridge passes the model and effort to Codex with plain prompts, but not with slash
+        # commands. Setting this option to its current value makes it apply them to Codex's thread.
         set_before_command="collaboration_mode",
     )
 

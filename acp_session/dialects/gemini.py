@@ -73,7 +73,8 @@ class Gemini(Dialect):
             yield Delegated(update.tool_call_id)
         elif dig(update.meta, "reset") is True:
             yield Voided()
-            # If its last try is cut too, it ends the turn as usual, on half an answer.
+            # If the last retry is also cut off, Gemini CLI ends the turn normally with half an
+            # answer. So the turn counts as failed until a `Recovered` sign follows.
             yield Failed("its retries ran out.")
         elif type(update) is UsageUpdate or type(update) is ToolCall:
             yield Recovered()
@@ -81,7 +82,8 @@ class Gemini(Dialect):
             reason, retry_after = diagnose(update.text)
             if "NO_FINISH_REASON" in update.text:
                 reason = "overloaded"
-            # It does not retry a quota that is spent, though the provider's words are the same.
+            # Gemini CLI never retries a spent quota. So a retry whose text mentions a quota is
+            # really a rate limit, which the provider describes in the same words.
             yield Retrying(Diagnosis("rate_limited" if reason == "quota" else reason, retry_after))
 
     def read_result(self, result: Any) -> Iterable[Sign]:

@@ -24,7 +24,11 @@ class LogPlace(NamedTuple):
 
 
 class Source(NamedTuple):
-    """The file that a line is from. `header` is its first line, if that was read and matters."""
+    """The log file that a line comes from.
+
+    `header` is the file's first line, parsed. It is `None` if that line was skipped, or holds none
+    of `LogPlace.words`.
+    """
 
     session_id: str
     name: str

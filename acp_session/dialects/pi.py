@@ -11,7 +11,7 @@ from acp_session.values.kinds import Kind
 
 
 class Pi(Dialect):
-    """It never asks, and says nothing of a provider's error: the turn is merely empty."""
+    """pi never asks for permission. It reports no provider's error, so such a turn is empty."""
 
     kind = Kind(
         name="pi",

@@ -13,7 +13,7 @@ from acp_session.values.kinds import Kind
 
 
 class Qwen(Dialect):
-    """It names the model of each request, which its options do not follow after `/model`."""
+    """Qwen Code names each request's model. After `/model`, its options still show the old one."""
 
     kind = Kind(
         name="qwen",

@@ -30,7 +30,7 @@ class RanOn(NamedTuple):
 
 
 class Logged(NamedTuple):
-    """A request, as the witness has it and the provider got it. `None` is what it does not name.
+    """One request to the provider, as the witness recorded it. A field that it lacks is `None`.
 
     `variant` is a tier such as `fast`, which an agent may list as the end of a model's id.
     """

@@ -1,7 +1,7 @@
-"""The witness's word as a notification of our own.
+"""Encodes a witness's findings as a notification of our own, and decodes them again.
 
-Whatever a witness finds reaches the turn in this form, so a transcript records it as it does any
-message, and a replay or a stand-in can say it.
+The findings always reach the turn in this form. A transcript therefore records them like any other
+message, and a replay or a stand-in can send them.
 """
 
 from collections.abc import Iterable, Iterator

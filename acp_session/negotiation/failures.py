@@ -90,7 +90,11 @@ def _noun(pin: Pin) -> str:
 
 
 def _asked(pin: Pin) -> str:
-    """An earlier pin is sent as an exact id, and it is that id which is missing."""
+    """The value to quote in an error.
+
+    A pin that was passed before is sent again as an exact id, so for such a pin we quote that id
+    and not the caller's original text.
+    """
     held = pin.matched_by and getattr(pin.target, "id", None)
     return (held or pin.requested or "")[:_LONGEST_SHOWN]
 

@@ -92,10 +92,11 @@ def _steps(
 
 
 def _parts(asked: list[str], entries: list[tuple[str, str, str]]) -> list[str]:
-    """The ids that hold the words, and that leave out no variant word of their own.
+    """The ids that contain the requested words, and have no variant word that was not requested.
 
-    Leaving one out may settle a tie only against the same product's variants: `2.5` must not pick
-    Flash merely because its rival is called Pro.
+    If that leaves one id, other models that contain the words still make the request ambiguous,
+    unless they are variants of that same model. So `gpt-5.4` beats `gpt-5.4-mini`, but `2.5` does
+    not pick Flash merely because the other model's name has the variant word Pro.
     """
     left_out = {
         id: min(counts)

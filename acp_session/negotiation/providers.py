@@ -36,7 +36,10 @@ def fit_to_kind(pin: Pin, wanted: Wanted) -> Pin:
 
 
 def options_for_mode(mode: Pin | None, kind: Kind | None) -> dict[str, str | bool]:
-    """Where full access is a matter of options: those, which any other mode switches off."""
+    """The options that a newly requested mode implies, if the kind grants full access by options.
+
+    `full-access` turns those options on, and any other mode turns them off.
+    """
     is_new = mode and mode.requested not in (None, RUNTIME_DEFAULT) and mode.matched_by is None
     if not (is_new and mode and kind and kind.full_access_options):
         return {}

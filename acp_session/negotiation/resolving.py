@@ -122,7 +122,11 @@ def _followed(engine: Engine | None, config: RuntimeConfig, kind: Kind | None) -
 def _keep_inherited_pair(
     model_pins: list[Pin], earlier: Pin | None, layers: dict[Source, dict[str, Asked]]
 ) -> Pin | None:
-    """An inherited effort goes only with its own model: drops those that have lost theirs."""
+    """Makes sure that an inherited effort is used only with the model that it was inherited with.
+
+    Clears the `inherited` layer if the model did not come from it. Returns `earlier`, the resumed
+    effort pin, or `None` if that was inherited and the resumed model pin was not kept.
+    """
     model = next((pin for pin in model_pins if pin.source == "inherited"), None)
     if model is None:
         layers["inherited"] = {}

@@ -11,7 +11,10 @@ from acp_session.values.roles import RUNTIME_DEFAULT, Exact
 
 
 def earlier_pin(record: SessionRecord, setting: str, role: str | None) -> Pin | None:
-    """The pin that re-enters at its own layer, as the exact id that was passed."""
+    """Rebuilds a setting's pin from the record that is being resumed.
+
+    The pin keeps the layer that it came from, and asks for the exact id that was passed then.
+    """
     earlier: Setting = getattr(record, setting)
     if earlier.source == "role" and role != record.role:
         return None

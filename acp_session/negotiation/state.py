@@ -21,7 +21,11 @@ _Signs = tuple[str | None, str | None, Route, bool]
 
 
 class State(NamedTuple):
-    """`options` is by setting. Until the agent has `listed` them, a missing one may yet exist."""
+    """The agent's options, keyed by setting.
+
+    `listed` says whether the agent has sent its list of options. Until it has, a setting that is
+    missing from `options` may still exist.
+    """
 
     options: dict[str, Option]
     listed: bool = False

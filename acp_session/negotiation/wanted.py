@@ -27,7 +27,7 @@ class Pin(Value):
 
 
 class Wanted(Value):
-    """Every pin of a session by its setting, with whom they are asked of, and by."""
+    """A session's pins by setting, with the agent, configuration and role that they are for."""
 
     agent: str
     configuration: str | None = None

@@ -39,7 +39,7 @@ def _misfit(content: object, question: Question) -> str | None:
     fields = object_or_empty(schema.get("properties"))
     for name in content.keys() - fields.keys():
         return f"there is no field {name!r}. The fields are: {', '.join(fields) or 'none'}"
-    # A schema that is broken is the agent's fault, and the agent's to judge by.
+    # If the agent's schema is itself invalid, we skip the check and let the agent judge the answer.
     with suppress(SchemaError, Unresolvable):
         Draft202012Validator.check_schema(schema)
         # An empty registry keeps the agent's `$ref` from being fetched.

@@ -77,7 +77,11 @@ class ReplyText:
         return "".join([*(message + blank_line_after(message) for message in earlier), last])
 
     def _late_ids(self) -> set[MessageId]:
-        """The last turn's ids, unless the agent seems to reuse them: no text may be lost."""
+        """The message ids whose chunks are late text of the previous turn, and so are left out.
+
+        The set is empty if the agent seems to reuse ids from turn to turn, because leaving them out
+        would then lose this turn's own text.
+        """
         ids, earlier = self.ids(), set(self._earlier_ids)
         if not earlier or earlier.issuperset(ids):
             return set()

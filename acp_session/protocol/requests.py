@@ -126,7 +126,11 @@ def prompt(session_id: str, content: Prompt) -> Call:
 
 
 def steer(prompt: Call) -> Call:
-    """With `promptRequired` the agent says so if no turn runs, where it would start one."""
+    """The call that adds a prompt to the running turn.
+
+    By default the agent would start a new turn if none is running. `promptRequired` makes it report
+    that instead.
+    """
     call = Call(STEER_METHOD, prompt.params, ["steering", *prompt.needs])
     return call.with_meta({"steering": {"idleBehavior": "promptRequired"}})
 

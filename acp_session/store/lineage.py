@@ -31,7 +31,11 @@ async def record_to_resume(
 async def check_still_latest(
     record: SessionRecord, store: Store | None, timeout: float | None
 ) -> None:
-    """For once the conversation is claimed: it may have been open while the agent was starting."""
+    """Raises `SessionStateError` if the conversation has moved on since `record` was read.
+
+    Call it after claiming the conversation: another session may have used it while our agent was
+    starting.
+    """
     latest = await record_to_resume(record, store, timeout)
     if any(getattr(latest, field) != getattr(record, field) for field in _PROGRESS):
         raise gone_on(record)

@@ -26,7 +26,11 @@ class _OpenConversations:
             os.register_at_fork(after_in_child=self._start_afresh)
 
     def claim(self, conversation: str, *, on_the_host: bool) -> None:
-        """An agent in this process shares its conversations with no other, as in parallel tests."""
+        """Marks the conversation as open, or raises `SessionStateError` if it already is.
+
+        Without `on_the_host` only this process is checked. That suits an in-process agent, whose
+        conversations no other process shares, so parallel tests can replay the same one.
+        """
         with self._mutex:
             if conversation in self._held or (
                 on_the_host and not self._lock(conversation, take=True)

@@ -22,9 +22,10 @@ _Item = SessionRecord | Offers
 
 
 class SaveQueue:
-    """What fails to be saved stays first in the queue, and is tried again until the close.
+    """A queue of saves. One that fails stays at the front, and is retried until the close.
 
-    Only the latest record of each turn waits, so an outage costs memory by the turn.
+    Only the latest record of each turn is kept, so during an outage the queue grows by one record
+    for each turn.
     """
 
     def __init__(self, store: Store, tasks: TaskGroup, timeout: float | None, log: Log) -> None:

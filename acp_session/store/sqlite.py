@@ -125,9 +125,10 @@ class _Sqlite(Database):
 
 
 def _before_a_fork() -> None:
-    """A child of a process with an open connection believes that it holds that one's locks.
+    """Closes every SQLite connection before a fork. Each opens again when it is next used.
 
-    It does not, so its own writes could be lost. Each connection opens again when it is next used.
+    A child that inherited an open connection would wrongly believe that it held the parent's file
+    locks, and its writes could be lost.
     """
     _FORKING.acquire()
     for lane in list(_LANES):

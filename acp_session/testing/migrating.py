@@ -1,8 +1,10 @@
 """Lets a transcript of format 1 replay with the result that it was recorded with.
 
-Those releases had no witness. They found drift by a hook, and by a call of their own after the
-turn. What those showed is said again here as a witness would say it. A turn whose witness has
-already told of a gap does not wait for sub-agents, and those releases did not.
+The releases that wrote format 1 had no witness. They detected drift with a hook, and with an extra
+call after the turn. This module turns those results into witness notifications.
+
+It also reports a gap in the evidence for each turn. That leaves the turn unproven, and keeps it
+from waiting for sub-agents, which those releases did not wait for either.
 """
 
 import re

@@ -39,7 +39,7 @@ _SHELL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
 def launcher_environment(for_the_agent: Mapping[str, str]) -> dict[str, str]:
-    """What a launcher needs to do its job. A key that it shares with the agent is not that."""
+    """The host's variables that a launcher needs, without the secrets meant for the agent."""
     own = matching(os.environ, LAUNCHERS_OWN)
     return matching(os.environ, BASIC_VARIABLES) | {
         name: value
@@ -56,7 +56,8 @@ def agent_environment(config: RuntimeConfig, kind: Kind | None) -> dict[str, str
     if kind is None:
         return passed | config.env
     for switch, companions in kind.variables_with.items():
-        # A configuration that sets the switch itself also says whose credentials go with it.
+        # The host's credentials are passed only if the switch came from the host. A configuration
+        # that sets the switch in its own `env` must supply the credentials too.
         if switch not in config.env and passed.get(switch, "").lower() not in _OFF:
             passed |= matching(host, companions)
     return passed | kind.env | config.env

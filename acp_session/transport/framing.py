@@ -62,7 +62,10 @@ def _has_too_many_values(line: bytearray) -> bool:
 
 
 def _count_values(json: bytes) -> int:
-    """Near enough. Looking first is much faster where there is none, as in an image."""
+    """Estimates the number of JSON values by counting commas and opening brackets.
+
+    Testing with `in` before counting is much faster when the character is absent, as in base64.
+    """
     return sum(json.count(sign) for sign in b",[{" if sign in json)
 
 

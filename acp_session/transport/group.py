@@ -110,7 +110,11 @@ class ProcessGroup:
             group_was_told = False
 
     def _signal_group(self, number: int) -> bool:
-        """Once the leader is reaped its number may go to another, and the mark is surer."""
+        """Signals the process group, and returns whether the signal was sent.
+
+        After the leader has been reaped its pid may be reused. If the processes are marked, we then
+        send nothing here and rely on the mark to find them.
+        """
         if self._empty or (self._mark and self._leader.returncode is not None):
             return False
         try:

@@ -2,7 +2,8 @@
 
 We append `sh` to the launcher and send it `far_side.sh` on stdin. So one mechanism serves every
 launcher, there is nothing to install, and no variable is in an argv. The agent's stdout reaches us
-untouched. The script speaks on stderr, where each of its words follows a random sign.
+untouched. The script sends us status words such as `ready` on stderr. Each is prefixed with a
+random marker, which tells it apart from the agent's own stderr.
 """
 
 import os

@@ -14,7 +14,11 @@ def frame(message: Json) -> bytes:
 
 
 class MemoryLink:
-    """Bytes still cross, so that the same code reads them. An `AssertionError` is the exit."""
+    """The `Link` to an agent that is a function in this process.
+
+    Messages are still encoded as bytes, so the same code reads them as for a subprocess. If the
+    function raises `AssertionError`, that counts as the agent exiting with status 1.
+    """
 
     pid = trouble = files = None
     unsent = 0

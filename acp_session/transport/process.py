@@ -61,7 +61,11 @@ def _spawn(
 def _with_a_folder_of_its_own(
     environment: Mapping[str, str], mark: int, private_home: PrivateHome | None, lent: ExitStack
 ) -> Mapping[str, str]:
-    """A tmux server that the agent starts ends with it, so no one else may be using that server."""
+    """Adds a temporary folder to the environment, for `TMUX_TMPDIR` and any private home.
+
+    Closing the agent kills any tmux server that it started. A folder of its own ensures that nobody
+    else's sessions are on that server.
+    """
     try:
         folder = Path(mkdtemp(prefix=folder_prefix(mark >> SERIAL_BITS)))
     except OSError:

@@ -66,7 +66,7 @@ class Handler(Protocol):
     def on_request(self, request: Request) -> None: ...
 
     def should_pause(self) -> bool:
-        """Whether a consumer is behind, and no one loses by our not reading."""
+        """Whether to pause reading: a consumer is behind, and every session can afford to wait."""
 
 
 class JsonRpc:

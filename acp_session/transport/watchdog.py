@@ -13,7 +13,8 @@ from tempfile import gettempdir
 
 from acp_session.transport import marks
 
-# If this host runs under another's agent, that one's SIGTERM must leave us time to clean up.
+# The shell ignores these signals. This process may itself run under an agent of another
+# acp-session, which sends SIGTERM to all its descendants, and the shell must survive to clean up.
 _SCRIPT = "trap '' TERM HUP INT; read _; exec \"$@\""
 _HOST_BITS = 30
 

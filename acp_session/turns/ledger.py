@@ -123,7 +123,8 @@ class Ledger:
                 earlier = None if claim.is_own_id else settings.get(claim.setting)
                 if claim.value and not (earlier and Target(earlier).is_met_by(claim)):
                     settings[claim.setting] = claim.value
-        # A tool call does not say which sub-agent it started, so those are only counted.
+        # A `Delegated` entry cannot be matched to a particular sub-agent above. If there are more
+        # such entries than known sub-agents, the rest are added with unknown settings.
         unnamed = sum(type(entry) is Delegated for entry in self) - len(known)
         known |= {f"#{number}": {} for number in range(unnamed)}
         return {id: Subagent(**settings) for id, settings in known.items()}

@@ -160,12 +160,14 @@ class TurnMachine:
             return []  # The turn's requests are all made, so this can only bear on later ones.
         self.ledger.add(event)
         for claim in claims_of(event):
-            # Asking for pinned sub-agents is asking for this failure, whatever `on_drift` is.
+            # With `subagents="pinned"`, a sub-agent that is off the pins fails the turn even if
+            # `on_drift` is "record".
             if (claim.subagent or self._rules.fails_on_drift) and (
                 how := verdict.difference(claim, self.pins)
             ):
                 return self.fail(TurnFailure(how, "drifted"))
-        # With no witness to wait for, it is already clear that this sub-agent stays unseen.
+        # If the witness has already reported a gap, it will never name this sub-agent's settings.
+        # So with pinned sub-agents we fail now, and not at the end of the turn.
         is_hopeless = type(event) is signs.Delegated and self.ledger.gap()
         if is_hopeless and (how := verdict.unseen_subagent(self.ledger, self.pins)):
             return self.fail(TurnFailure(how, "drifted"))
@@ -231,7 +233,8 @@ class TurnMachine:
         interval = min(limits, default=inf) / _CHECKS_PER_LIMIT
         self._check_at, heard_before, self._heard = now + interval, self._heard, heard
         if silence == "excused" or self.stage is Stage.SIGNING_IN:
-            # That ends at some time before the next check, which must not count either.
+            # The excused silence will end somewhere before the next check. Starting at -1 keeps
+            # that partial interval from counting as silence.
             self._silent_checks = -1
         elif heard != heard_before:
             self._silent_checks = 0
@@ -277,7 +280,10 @@ class TurnMachine:
 
     def _note_work(self, sign: signs.Working | signs.Launched) -> list[Action]:
         if self.ledger.gap():
-            return []  # The witness has had its last word, as in a transcript of format 1.
+            # Once the witness has reported a gap, the turn does not wait for sub-agents.
+            # Transcripts of format 1 rely on this, since the releases that recorded them did not
+            # wait.
+            return []
         self._has_delegated |= isinstance(sign, signs.Launched) or sign.subagent is not None
         if isinstance(sign, signs.Launched):
             return []

@@ -68,7 +68,8 @@ class Outcome:
         self._speaker = speaker
         self._has_acted = False
         self._marked: signs.Failed | None = None
-        # The agent's last retry, and how long the text was then. Progress ends it.
+        # The agent's last retry, and the length of the reply text at that moment. The retry counts
+        # as over once the agent acts, thinks or adds text.
         self._retry: tuple[Diagnosis, int] | None = None
         self._refused: list[ToolSummary] = []
         self._warnings: dict[str, None] = {}

@@ -58,7 +58,8 @@ class _Index(NamedTuple):
 class Secrets:
     """The values to mask. A password in a URL is masked even if it was never learned.
 
-    A session's own are learned by a child, so that an agent of many sessions can forget them.
+    Each session has a `Secrets` whose parent is its agent's. What the session learns is added to
+    the parent too, and can be removed from it again after the session has closed.
     """
 
     def __init__(self, parent: "Secrets | None" = None) -> None:

@@ -1,7 +1,8 @@
 """Finds a session's log where its agent runs, and reads what each turn adds to it.
 
-A log that is missing, cut or unreadable never raises. It leaves a gap in the testimony, and the
-turn is then unproven. Nothing of a log leaves this package but the names of models and efforts.
+A log that is missing, cut or unreadable never raises. It is reported as a gap, and the turn is then
+unproven. Only model names, efforts, sub-agents' ids and the cost total are taken from a log, never
+a prompt or a reply.
 """
 
 import re
@@ -101,7 +102,9 @@ class LogWitness:
         started, pause = anyio.current_time(), _FIRST_POLL
         requests = await self.read(subagents)
         while gap := self._gap(last_message):
-            # Only a log that is there, and has kept up so far, is worth a long wait.
+            # The agent may write its log a little after it answers. We wait long for that only if
+            # the turn ended normally, the log exists, and we have not given up on it since the last
+            # turn that it covered.
             is_trusted = should_have_ended and self._logs and self._lag and gap in _MAY_BE_LAG
             patience = LONGEST_LAG if is_trusted else self._lag
             if anyio.current_time() + pause - started > patience:
