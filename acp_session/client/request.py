@@ -23,7 +23,6 @@ from acp_session.protocol.questions import QUESTION_CAPABILITY
 from acp_session.store.base import Store
 from acp_session.store.lineage import record_to_resume
 from acp_session.transport.recorder import Location
-from acp_session.turns.machine import Rules
 from acp_session.values.context import Extensions, McpServer, SystemPrompt
 from acp_session.values.kinds import DEFAULT_SETTLE
 from acp_session.values.record import SessionRecord
@@ -114,18 +113,6 @@ class SessionRequest(NamedTuple):
     def settle(self) -> float:
         by_kind = self.wanted.kind.settle if self.wanted.kind else DEFAULT_SETTLE
         return by_kind if self.timeouts.settle is None else self.timeouts.settle
-
-    def rules(self, *, can_sign_in: bool, has_witness: bool, answers_last: bool) -> Rules:
-        fails_unproven = self.keywords.get("on_unproven") == "fail"
-        return Rules(
-            self.timeouts,
-            self.settle,
-            self.fails_on_drift,
-            fails_unproven,
-            can_sign_in,
-            has_witness,
-            answers_last and self.timeouts.settle is None,
-        )
 
     def situation(self, environment: Mapping[str, str]) -> Situation:
         pinned = [name for name, pin in self.wanted.pins.items() if pin.target]

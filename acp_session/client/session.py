@@ -20,7 +20,7 @@ from acp_session.protocol.answers import read_steering
 from acp_session.protocol.reply_text import MessageId, ReplyText
 from acp_session.protocol.requests import Call, Prompt
 from acp_session.protocol.updates import Update
-from acp_session.turns.machine import Stage, TurnMachine
+from acp_session.turns.machine import Rules, Stage, TurnMachine
 from acp_session.turns.outcome import Outcome, Speaker
 from acp_session.turns.verdict import Pins
 from acp_session.values.offers import Offers
@@ -227,11 +227,14 @@ class Session:
         error_pattern = (kind and kind.error_pattern) or dialect.kind.error_pattern
         speaker = Speaker(errors.agent, dialect, error_pattern, errors.secrets.mask)
         outcome = Outcome(speaker, requests.slash_command(call), ReplyText(self._last_message_ids))
-        has_witness = bool(dialect.quirks.witnessed)
-        rules = request.rules(
+        rules = Rules(
+            request.timeouts,
+            request.settle,
+            request.fails_on_drift,
+            fails_unproven=request.keywords.get("on_unproven") == "fail",
             can_sign_in=connection.can_sign_in,
-            has_witness=has_witness,
-            answers_last=connection.answers_last,
+            has_witness=bool(dialect.quirks.witnessed),
+            answers_last=connection.answers_last and request.timeouts.settle is None,
         )
         machine = TurnMachine(rules, outcome)
         around = Surroundings(

@@ -61,9 +61,11 @@ class State(NamedTuple):
     def acknowledging(self, setting: str, option: Option, value: str) -> "State":
         """After the agent has accepted a value, and reported nothing."""
         accepted = option._replace(current=value, acknowledged=True)
-        state = State(self.options | {setting: accepted}, self.listed)
-        # A switch may reset the effort, so what was reported before is no longer known.
-        return state.doubting_effort() if setting == "model" and value != option.current else state
+        options = self.options | {setting: accepted}
+        if setting == "model" and value != option.current and "effort" in options:
+            # A switch may reset the effort, so what was reported before is no longer known.
+            options["effort"] = options["effort"]._replace(current=None)
+        return State(options, self.listed)
 
     def thinking_switches(self) -> dict[str, str]:
         """The switches beside the effort that are off, each with the value that turns it on."""
@@ -75,11 +77,6 @@ class State(NamedTuple):
             and _SWITCH.issuperset(option.values)
             and (on := _ON_BY_OFF.get(option.current or "", "")) in option.values
         }
-
-    def doubting_effort(self) -> "State":
-        if (effort := self.options.get("effort")) is None:
-            return self
-        return State(self.options | {"effort": effort._replace(current=None)}, self.listed)
 
 
 def _by_setting(options: list[Option]) -> dict[str, Option]:

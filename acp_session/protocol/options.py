@@ -38,8 +38,6 @@ def read_report(result: Any) -> Report:
     if not isinstance(result, dict):
         return Report()
     models, modes = result.get("models"), result.get("modes")
-    if models is None and modes is None:
-        return Report(read_options(result.get("configOptions")))
     return Report(
         read_options(result.get("configOptions")),
         _old_list(models, "old_model", "currentModelId", "availableModels", "modelId"),

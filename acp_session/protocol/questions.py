@@ -21,33 +21,31 @@ class Question(Wire):
 
     def problem_with(self, answer: object) -> str | None:
         """How an answer fails the schema, if it does. It quotes no value, which may be secret."""
-        return None if answer is None else _misfit(answer, self)
+        from jsonschema import Draft202012Validator, SchemaError
+        from referencing import Registry
+        from referencing.exceptions import Unresolvable
+
+        if answer is None:
+            return None
+        if not isinstance(answer, dict):
+            return "it is a dict, or None to decline"
+        schema = _without_nulls(self.requested_schema)
+        fields = object_or_empty(schema.get("properties"))
+        for name in answer.keys() - fields.keys():
+            return f"there is no field {name!r}. The fields are: {', '.join(fields) or 'none'}"
+        # If the agent's schema is itself invalid, we skip the check and let the agent judge.
+        with suppress(SchemaError, Unresolvable):
+            Draft202012Validator.check_schema(schema)
+            # An empty registry keeps the agent's `$ref` from being fetched.
+            for error in Draft202012Validator(schema, registry=Registry()).iter_errors(answer):
+                if not error.path:
+                    return error.message if error.validator == "required" else "it does not fit"
+                return f"{error.path[0]} does not fit {error.validator}: {error.validator_value}"
+        return None
 
 
 def answer_with(content: Json | None) -> Json:
     return {"action": "decline"} if content is None else {"action": "accept", "content": content}
-
-
-def _misfit(content: object, question: Question) -> str | None:
-    from jsonschema import Draft202012Validator, SchemaError
-    from referencing import Registry
-    from referencing.exceptions import Unresolvable
-
-    if not isinstance(content, dict):
-        return "it is a dict, or None to decline"
-    schema = _without_nulls(question.requested_schema)
-    fields = object_or_empty(schema.get("properties"))
-    for name in content.keys() - fields.keys():
-        return f"there is no field {name!r}. The fields are: {', '.join(fields) or 'none'}"
-    # If the agent's schema is itself invalid, we skip the check and let the agent judge the answer.
-    with suppress(SchemaError, Unresolvable):
-        Draft202012Validator.check_schema(schema)
-        # An empty registry keeps the agent's `$ref` from being fetched.
-        for error in Draft202012Validator(schema, registry=Registry()).iter_errors(content):
-            if not error.path:
-                return error.message if error.validator == "required" else "it does not fit"
-            return f"{error.path[0]} does not fit {error.validator}: {error.validator_value}"
-    return None
 
 
 def _without_nulls(value: Any) -> Any:
