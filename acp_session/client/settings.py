@@ -176,7 +176,8 @@ class SessionSettings:
         """
         step = self.steps.get(setting)
         asked = [step.pin.requested or id] if step and step.value == id else []
-        return Target(id, option.values, (*asked, *self._translations.get(id, ())))
+        exact = (step.behind or asked[0]) if step and asked else ""
+        return Target(id, option.values, (*asked, *self._translations.get(id, ())), exact)
 
     def _change(self, state: State) -> None:
         before, self.state = self.state, state

@@ -11,6 +11,8 @@ _CLAUDE = re.compile(
 _OTHER_MAKERS = re.compile(r"(gpt|gemini|grok|glm|kimi|deepseek|minimax|mistral)-|(o|qwen)\d")
 _ROUTE_BEFORE = re.compile(r".*/|[a-z_-]+:(?=[a-z])")
 _LABEL_AFTER = re.compile(r"(-customtools|-\d{4}-\d\d-\d\d|\(\w[\w-]*\))$")
+_REGION = re.compile(r"([a-z-]+)\.anthropic\.")
+_DATE = re.compile(r"[-@](20\d{6})\b")
 _SMALLER = re.compile(r"-(mini|nano|lite)\b")
 
 
@@ -44,6 +46,19 @@ def is_same_model(named: str, id: str, offered: Mapping[str, str]) -> bool | Non
     # A deployment is often named after its model, as in gpt-5.5-prod.
     may_be_an_alias = bare.startswith(f"{_bare(id)}-") and not (listed_as or _SMALLER.search(bare))
     return None if may_be_an_alias or not any(map(_is_placed, ours)) else False
+
+
+def is_same_snapshot(named: str, asked: str) -> bool | None:
+    """For two ids of one model, whether `named` has the region and the date that `asked` gives.
+
+    A provider's answer often leaves the region out, so that counts only where both ids have one.
+    """
+    regions, dates = (
+        [pattern.findall(id) for id in (named, asked)] for pattern in (_REGION, _DATE)
+    )
+    if any(theirs and ours and theirs != ours for theirs, ours in (regions, dates)):
+        return False
+    return None if dates[1] and not dates[0] else True
 
 
 def _bare(model: str) -> str:

@@ -16,28 +16,43 @@ Reason = FailureReason | Literal["sign_in"]
 _STATUS = re.compile(
     r"(?:^|HTTP|status|error|code|details)\W{0,4}([45]\d\d)\b|\(([45]\d\d)\)", re.I
 )
-_SPAN = r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m|h|d)[a-z]*,? ?"
-_WAIT = re.compile(rf"(?:retry(?:ing)?|try again|resets?) (?:in|after) ((?:{_SPAN})+)", re.I)
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_SPENT = (
-    r"quota|credit|allowance|billing|\bbalance\b|insufficient.funds|out of (extra )?usage"
-    r"|per.?(day|week|month)|hit your (?!rate)(\S+ ){0,2}limit"
-    r"|(usage|daily|weekly|monthly|\d.hour|spend(ing)?|cost).(\w+ )?(limit|cap\b)"
-    # A budget for thinking is a parameter, and no allowance.
-    r"|\A(?!.*think)(?=.*budget).*(exceed|\bover\b|spent|exhaust|reach|\bout of)"
+_SECONDS = {
+    "ms|milliseconds?": 0.001,
+    "s|secs?|seconds?": 1,
+    "m|mins?|minutes?": 60,
+    "h|hrs?|hours?": 3600,
+    "d|days?": 86400,
+    "weeks?": 7 * 86400,
+    "months?": 30 * 86400,
+}
+_SPAN = rf"(\d{{1,9}}(?:\.\d+)?) ?({'|'.join(_SECONDS)})(?![a-z]),? ?(?:and )?"
+_WAIT = re.compile(
+    rf"(?:(?:retry(?:ing)?|try again|resets?) (?:in|after)|wait) ((?:{_SPAN})+)", re.I
 )
+# An allowance that comes back this soon is a rate limit, whatever the provider calls it.
+_SHORT_WAIT = 120
+# These hold the words that we look for, and do not mean them.
+_MISLEADING = re.compile(r"https?://\S+|not your usage limit|thinking.?budget|budget.?tokens", re.I)
+_OVER_BUDGET = r"\A(?=.*budget).*(exceed|\bover\b|spent|exhaust|reach|\bout of)"
+_LONG_WINDOW = (
+    r"(per|by).?(day|week|month)|hit your (?!rate)(\S+ ){0,2}limit"
+    r"|(daily|weekly|monthly|\d.hour|total|spend(ing)?|cost).(\w+ )?(limit|cap\b)"
+)
+_SPENT = r"quota|credit|allowance|billing|\bbalance\b|insufficient.funds|out of (extra )?usage|usage.limit"
 _BY_CODE: dict[int | None, Reason] = {-32003: "quota", -32004: "overloaded"}
 
 # The first that fits wins. Words come before a status where they say more: a 400 may be an
 # overflow, and a 429 a spent quota.
 _SIGNS: tuple[tuple[Reason, str, tuple[int, ...]], ...] = (
+    ("quota", _OVER_BUDGET, ()),
     ("sign_in", r"(invalid|incorrect) (x-)?api.key|api key not valid|unauthenticated", (401,)),
     (
         "context_overflow",
-        r"context.?(window|length|limit|overflow)|is too long|token count",
+        r"context.?(window|length|limit|overflow)|is too long|token count|request too large",
         (413,),
     ),
-    ("rate_limited", r"per.?(min|sec)|\b[rt]pm\b|check quota", ()),
+    ("rate_limited", r"per.?(min|sec)|\b[rt]pm\b|concurrent|check quota", ()),
+    ("quota", _LONG_WINDOW, ()),
     ("quota", _SPENT, (402,)),
     ("blocked", r"safety|content.(filter|policy)|prohibited.content", ()),
     ("rate_limited", r"rate.?limit|too many requests", (429,)),
@@ -61,13 +76,23 @@ def diagnose(words: str, status: object = None) -> Diagnosis:
     if not (type(status) is int and 400 <= status < 600):
         found = _STATUS.search(words)
         status = int(found[1] or found[2]) if found else None
-    wait = _WAIT.search(words)
-    spans = re.findall(_SPAN, wait[1].lower().replace("milli", "ms")) if wait else ()
-    retry_after = sum(float(count) * _SECONDS[unit] for count, unit in spans) if spans else None
+    words, wait = _MISLEADING.sub("", words), _wait_in(words)
     for reason, pattern, statuses in _SIGNS:
         if status in statuses or re.search(pattern, words, re.IGNORECASE | re.DOTALL):
-            return Diagnosis(reason, retry_after)
-    return Diagnosis("unknown", retry_after)
+            passes = pattern is _SPENT and wait is not None and wait <= _SHORT_WAIT
+            return Diagnosis("rate_limited" if passes else reason, wait)
+    return Diagnosis("unknown", wait)
+
+
+def _wait_in(words: str) -> float | None:
+    if not (found := _WAIT.search(words)):
+        return None
+    return sum(
+        float(count) * seconds
+        for count, unit in re.findall(_SPAN, found[1].lower())
+        for spellings, seconds in _SECONDS.items()
+        if re.fullmatch(spellings, unit)
+    )
 
 
 def with_its_code(found: Diagnosis, code: int | None, data: Any) -> Diagnosis:

@@ -4,10 +4,13 @@ On a cloud it lists each version by its id, and still takes the alias. Elsewhere
 alias, and a request may name the id behind it. A resume can turn one kind of list into the other.
 """
 
+import re
 from collections.abc import Collection, Mapping
 
 from acp_session.dialects.products import family_and_version
 from acp_session.negotiation.matching import fold
+
+_AN_ID = re.compile(r"[\w.:/@]+(-[\w.:/@]+)+")
 
 
 def unlisted_alias(
@@ -27,8 +30,8 @@ def is_of_family(alias: str, id: str, offered: Mapping[str, str]) -> bool:
 def alias_for(request: str, offered: Mapping[str, str], aliases: Collection[str]) -> str | None:
     """The listed alias whose name has the family and version of the id that was asked for."""
     product = family_and_version(request)
-    # Brackets ask for a larger context, which an alias's name does not tell.
-    if len(product) < 2 or "-" not in request or "[" in request:
+    # Brackets or further words ask for a variant, which an alias's name does not tell.
+    if len(product) < 2 or not _AN_ID.fullmatch(request.strip()):
         return None
     listed = (alias for alias in aliases if alias in offered)
     return next((alias for alias in listed if family_and_version(offered[alias]) == product), None)

@@ -7,7 +7,7 @@ the agent's word, so none of them leads to an entry.
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from acp_session.dialects.products import is_same_model
+from acp_session.dialects.products import is_same_model, is_same_snapshot
 from acp_session.dialects.signs import AnsweredBy, Covered, Delegated, Logged, RanOn
 from acp_session.values.record import OPEN_CHOICES, Subagent
 
@@ -29,12 +29,14 @@ class Claim(NamedTuple):
 class Target(NamedTuple):
     """One of the agent's ids, which claims are compared with.
 
-    `offered` is the agent's list, and `sent_as` the other words that stand for this id.
+    `offered` is the agent's list, and `sent_as` the other words that stand for this id. `asked`
+    is the request for it, which may name a region or a date that the id does not.
     """
 
     id: str
     offered: Mapping[str, str] = {}
     sent_as: tuple[str, ...] = ()
+    asked: str = ""
 
     def is_met_by(self, claim: Claim) -> bool | None:
         """It is `None` where we cannot tell."""
@@ -49,6 +51,8 @@ class Target(NamedTuple):
             names = [f"{value}-{variant}", value] if variant else [value]
             *as_a_variant, is_same = (is_same_model(name, self.id, self.offered) for name in names)
             is_same = any(as_a_variant) or is_same
+            if is_same and not is_own_id:
+                is_same = is_same_snapshot(value, self.asked)
         else:
             is_same = False if value in _EFFORTS and self.id in _EFFORTS else None
         return bool(is_same) if is_own_id else is_same

@@ -157,3 +157,22 @@ async def test_a_spent_subscription_says_when_it_resets(stage):
 async def test_a_gateways_budget_and_a_clouds_daily_tokens_are_quotas(stage):
     await spent(stage, "budget", "Team lab is over its budget: spent 10.2 of 10.0", {})
     await spent(stage, "daily", "Too many tokens per day.", on(stage, "BEDROCK"))
+
+
+@pytest.mark.unrecorded
+@pytest.mark.parametrize(
+    ("model", "ends"),
+    [
+        (Exact("eu.anthropic.claude-haiku-4-5-20251001-v1:0"), "differed"),
+        ("us.anthropic.claude-haiku-4-5-20990101-v1:0", "differed"),
+        ("claude-haiku-4-5 fast", "not_offered"),
+    ],
+)
+async def test_an_id_that_is_not_the_one_behind_the_alias_never_holds(stage, model, ends):
+    with pytest.raises((NegotiationError, TurnError)) as failure:
+        async with stage.open(
+            "claude-code", "other", runtime=on(stage, "BEDROCK"), model=model
+        ) as s:
+            await s.prompt("ping")
+    turn = failure.value.record.last_turn
+    assert (turn.verdict if turn else failure.value.reason) == ends
