@@ -171,8 +171,8 @@ class TurnDriver:
     async def _hear_out_the_witness(self) -> None:
         """Ends the PROVING stage when there is no log file for us to read.
 
-        The witness's findings then come as notifications (from OpenCode's script, a replay or the
-        stand-in). Those have been sent already, so reading what is in the pipe is enough.
+        The witness's findings then come as notifications (from a script in the agent, a replay or
+        the stand-in). Those have been sent already, so reading what is in the pipe is enough.
         """
         self._connection.rpc.catch_up()
         self.stop_waiting()

@@ -38,7 +38,10 @@ _LONG_WINDOW = (
     r"(per|by).?(day|week|month)|hit your (?!rate)(\S+ ){0,2}limit"
     r"|(daily|weekly|monthly|\d.hour|total|spend(ing)?|cost).(\w+ )?(limit|cap\b)"
 )
-_SPENT = r"quota|credit|allowance|billing|\bbalance\b|insufficient.funds|out of (extra )?usage|usage.limit"
+_SPENT = (
+    r"quota|credit|allowance|billing|\bbalance\b|insufficient.funds"
+    r"|out of (extra )?usage|usage.limit"
+)
 _BY_CODE: dict[int | None, Reason] = {-32003: "quota", -32004: "overloaded"}
 
 # The first that fits wins. Words come before a status where they say more: a 400 may be an
