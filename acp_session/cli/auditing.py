@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
+from pathlib import Path
 from typing import Any
 
 from acp_session.cli import setup
@@ -21,6 +22,13 @@ def audit(given: Given) -> None:
     async def work() -> int:
         since = None if given["since"] is None else _since(given["since"])
         filters = {"since": since, "role": given["role"], "labels": setup.labels(given)}
+        if (
+            (place := given["store"])
+            and "://" not in place
+            and not Path(place).expanduser().exists()
+        ):
+            # Such a store reads as empty, and a misspelt path must not pass the audit.
+            raise ConfigurationError(f"There is no store {place}.")
         async with setup.store(given) as store:
             summary = await store.summarize(**filters)
             turns = await _that_did_not_hold(store, filters) if given["turns"] else None

@@ -85,6 +85,9 @@ class Lifetime:
         try:
             await self._open()
         except BaseException as error:
+            if self.request.resume and self.inbox.settings.negotiated:
+                # Or its record would take the conversation from a session that is still open.
+                self.inbox.keeper.note_failed_start("interrupted")
             if not isinstance(error, Exception):
                 self.hurry()
             await self.close()
@@ -117,10 +120,12 @@ class Lifetime:
         self._is_draining = True
 
     async def drain(self, deadline: float) -> None:
-        """Lets the running turn go on until the deadline, and closes."""
+        """Waits until the deadline for the running turn and for the store, and closes."""
         with anyio.CancelScope(deadline=deadline):
             while self._phase is Phase.BUSY:
                 await self._moved.wait()
+            if saves := self.inbox.keeper.saves:
+                await saves.wait_through_failures()
         self.begin_closing("shutdown")
 
     def spend(self, why: str) -> None:
@@ -188,7 +193,9 @@ class Lifetime:
             await self.negotiator.start()
             self.negotiator.require_a_witness()
         except (NegotiationError, AgentError) as error:
-            keeper.note_failed_start(error)
+            keeper.note_failed_start(
+                error.reason if isinstance(error, NegotiationError) else error.kind
+            )
             with keeper.explaining(request.wanted):
                 raise
         if request.resume and self.prover:

@@ -73,7 +73,7 @@ async def started(runtime: Runtime, keywords: Keywords) -> AsyncIterator[tuple[S
             async with bare_task_group() as tasks:
                 settings = SessionSettings(request.wanted, request.log, lambda _: None, {})
                 keeper = RecordKeeper(request, Greeting(), settings, tasks, Quirks(), Secrets())
-                keeper.note_failed_start(error)
+                keeper.note_failed_start(error.kind)
                 keeper.note_close()
         raise
 

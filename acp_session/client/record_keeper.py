@@ -11,7 +11,7 @@ from acp_session.client.request import SessionRequest
 from acp_session.client.settings import SessionSettings
 from acp_session.dialects.base import Quirks
 from acp_session.dialects.signs import Delegated, Logged
-from acp_session.errors import AgentError, NegotiationError, SessionStateError
+from acp_session.errors import AgentError, NegotiationError
 from acp_session.negotiation.wanted import Wanted
 from acp_session.protocol.answers import Greeting
 from acp_session.store.save_queue import SaveQueue
@@ -86,11 +86,9 @@ class RecordKeeper:
         if self.saves and self._saved not in (None, news) and not self._closed_at:
             self.save()
 
-    def note_failed_start(self, error: NegotiationError | AgentError | SessionStateError) -> None:
-        if isinstance(error, SessionStateError):
-            self._failure = "gone_on"
-        else:
-            self._failure = error.reason if isinstance(error, NegotiationError) else error.kind
+    def note_failed_start(self, why: str) -> None:
+        """Only the first reason is kept."""
+        self._failure = self._failure or why
 
     def note_new_pins(self) -> None:
         self._seen = {}

@@ -20,7 +20,7 @@ from acp_session.negotiation.wanted import Wanted
 from acp_session.protocol import requests
 from acp_session.protocol.base import Json, merged
 from acp_session.protocol.questions import QUESTION_CAPABILITY
-from acp_session.store.base import Store
+from acp_session.store.base import Store, checked_labels
 from acp_session.store.lineage import record_to_resume
 from acp_session.transport.recorder import Location
 from acp_session.values.context import Extensions, McpServer, SystemPrompt
@@ -187,9 +187,7 @@ async def prepare(config: RuntimeConfig, given: SessionKeywords) -> SessionReque
     cwd = directory(given.get("cwd") or (resume.cwd if resume else None))
     prompt = given.get("system_prompt") or None
     system_prompt = SystemPrompt(text=prompt) if isinstance(prompt, str) else prompt
-    labels = {**(resume.labels if resume else {}), **(given.get("labels") or {})}
-    if not all(isinstance(text, str) for pair in labels.items() for text in pair):
-        raise ConfigurationError("Labels map text to text.")
+    labels = (resume.labels if resume else {}) | checked_labels(given.get("labels"))
     if resume:
         check_unchanged(resume, cwd, system_prompt)
     directories = given.get("additional_directories") or ()

@@ -110,13 +110,13 @@ class Starter:
         """
         require_thread(self._thread)
         deadline, left, self._is_drained = deadline_after(seconds), list(self._starts), True
-        async with bare_task_group() as tasks:
-            for start in left:
-                if start.lifetime:
-                    start.lifetime.stop_taking_turns()
-                    tasks.start_soon(start.lifetime.drain, deadline)
-                else:
-                    start.scope.cancel()
+        for start in left:
+            if start.lifetime and self._tasks:
+                start.lifetime.stop_taking_turns()
+                # In the starter's own tasks, so that it goes on if our caller is cancelled.
+                self._tasks.start_soon(start.lifetime.drain, deadline)
+            else:
+                start.scope.cancel()
         for start in left:
             await start.ended.until_set()
         await _raise_any_failure(left)

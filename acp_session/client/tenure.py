@@ -36,8 +36,8 @@ class Tenure:
         if self._writer and (earlier := self._request.resume):
             taking = self._writer.take_over(earlier.with_its_turn_lost(), self._keeper.record())
             if not await guarded(taking, self._request.timeouts.request):
-                self._keeper.note_failed_start(error := gone_on(earlier))
-                raise error
+                self._keeper.note_failed_start("gone_on")
+                raise gone_on(earlier)
 
     async def is_lost(self) -> bool:
         """Whether another host has taken the conversation over.

@@ -8,6 +8,7 @@ from math import inf
 from typing import Any, get_args
 
 from acp_session.errors import ConfigurationError
+from acp_session.store.base import checked_labels
 from acp_session.store.database import Sql
 from acp_session.store.listing import Listing
 from acp_session.store.turn_rows import EVERY_TURN, tags_of
@@ -43,11 +44,13 @@ class TurnSearch:
         self._scope = scope
         self._since = -inf if since is None else timestamp(since, "since")
         self._until = inf if until is None else timestamp(until, "until")
-        if not all(isinstance(text, str) for pair in (labels or {}).items() for text in pair):
-            raise ConfigurationError("Labels map text to text.")
-        self._tags = tags_of(role, labels or {}) or [EVERY_TURN]
-        asked = {verdict} if isinstance(verdict, str) else set(verdict or VERDICTS)
-        if not asked <= set(VERDICTS):
+        if not isinstance(role, str | None):
+            raise ConfigurationError("role is a role's name.")
+        self._tags = tags_of(role, checked_labels(labels)) or [EVERY_TURN]
+        asked = (
+            {verdict} if isinstance(verdict, str) else set(VERDICTS if verdict is None else verdict)
+        )
+        if not asked or not asked <= set(VERDICTS):
             raise ConfigurationError(f"verdict is one or more of: {', '.join(VERDICTS)}.")
         # They stand in the SQL's text, which is safe since they are our own words.
         self._verdicts = [f"'{known}'" for known in VERDICTS if known in asked]

@@ -1,11 +1,11 @@
 """What a store must do."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Mapping
 from typing import Protocol, TypeVar
 
 import anyio
 
-from acp_session.errors import StoreError
+from acp_session.errors import ConfigurationError, StoreError
 from acp_session.values.offers import Offers
 from acp_session.values.record import SessionRecord
 from acp_session.values.secrets import Secrets
@@ -52,3 +52,10 @@ async def guarded(call: Awaitable[_Result], timeout: float | None) -> _Result:
         said = Secrets().mask(f"{type(error).__name__}: {error}")
         raise StoreError(f"The store failed with {said}") from error
     raise StoreError(f"The store did not answer in {timeout:g} s.")
+
+
+def checked_labels(labels: Mapping[str, str] | None) -> dict[str, str]:
+    pairs = (labels or {}).items() if isinstance(labels, Mapping | None) else [(labels, None)]
+    if not all(isinstance(text, str) for pair in pairs for text in pair):
+        raise ConfigurationError("Labels map text to text.")
+    return dict(labels or {})

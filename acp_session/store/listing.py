@@ -5,10 +5,12 @@ from typing import Any, Self, TypeVar
 
 from pydantic import ValidationError
 
+from acp_session.errors import ConfigurationError
 from acp_session.log import Log
 from acp_session.values.offers import Offers
 from acp_session.values.record import SessionRecord, TurnRecord
 
+_MOST_ROWS = 2**31 - 1
 _Stored = TypeVar("_Stored", SessionRecord, TurnRecord, Offers)
 
 
@@ -33,7 +35,9 @@ class Listing(list[_Stored]):
 
         `page` takes the key to start after, and a count. Each of its rows ends with its own key.
         """
-        while (missing := limit - len(self)) > 0:
+        if not isinstance(limit, int):
+            raise ConfigurationError("limit is a whole number.")
+        while (missing := min(limit, _MOST_ROWS) - len(self)) > 0:
             self.read(rows := page(*after, missing))
             if len(rows) < missing:
                 break

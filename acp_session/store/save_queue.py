@@ -65,6 +65,10 @@ class SaveQueue:
             await self._tried.wait()
         return self._failure
 
+    async def wait_through_failures(self) -> None:
+        while self._working:
+            await self._tried.wait()
+
     async def wait_briefly(self) -> None:
         with anyio.move_on_after(BRIEF_WAIT):
             await self.wait()

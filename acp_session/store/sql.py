@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from acp_session.errors import ConfigurationError, explain
 from acp_session.kind_names import canonical
 from acp_session.store.audit import TurnSearch, timestamp
-from acp_session.store.base import BRIEF_WAIT
+from acp_session.store.base import BRIEF_WAIT, checked_labels
 from acp_session.store.database import WHOLE_STORE, Database, Sql
 from acp_session.store.listing import Listing
 from acp_session.store.turn_rows import LAST_NUMBER, label_keys
@@ -103,7 +103,7 @@ class SqlStore:
             start = timestamp(before, "before"), ""
 
         def read(sql: Sql) -> Listing[SessionRecord]:
-            page, keys = self._page(sql, label_keys(labels or {}))
+            page, keys = self._page(sql, label_keys(checked_labels(labels)))
             return Listing(SessionRecord).fill(limit, start, partial(sql, page, self.scope, *keys))
 
         return await self._database.run(read)

@@ -24,7 +24,7 @@ _SAVE_OFFERS = """INSERT INTO acp_session_offers VALUES (?, ?, ?, ?)
     SET kind = excluded.kind, offers = excluded.offers"""
 _LATER_RESUME = """SELECT 1 FROM acp_session_records
     WHERE scope = ? AND conversation = ? AND times_resumed > ? AND id <> ? AND failed = 0 LIMIT 1"""
-_MORE_TURNS = "SELECT 1 FROM acp_session_records WHERE scope = ? AND id = ? AND turn_count > ?"
+_RECORD = "SELECT id, record FROM acp_session_records WHERE scope = ? AND id = ?"
 
 
 class Writer:
@@ -49,8 +49,9 @@ class Writer:
             with sql.transaction(_lock_of(conversation)):
                 if sql(_LATER_RESUME, scope, conversation, earlier.times_resumed, record.id):
                     return False
-                if sql(_MORE_TURNS, scope, earlier.id, earlier.turn_count):
-                    return False
+                for stored in Listing(SessionRecord).read(sql(_RECORD, scope, earlier.id)):
+                    if stored.with_its_turn_lost().turn_count > earlier.turn_count:
+                        return False
                 self._write(sql, record, conversation, record.times_resumed)
             return True
 

@@ -42,3 +42,8 @@ def test_since_takes_a_span_a_date_or_a_time(cli, since):
 def test_any_other_since_exits_2_with_an_example(cli, since):
     result = cli("audit", "--since", since)
     assert (result.exit_code, "7d" in result.stderr) == (2, True)
+
+
+def test_a_store_that_was_named_and_is_not_there_does_not_pass_the_audit(cli, tmp_path):
+    result = cli("audit", "--store", tmp_path / "typo.db")
+    assert (result.exit_code, "typo.db" in result.stderr) == (2, True)

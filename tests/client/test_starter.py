@@ -140,3 +140,28 @@ async def test_a_drain_lets_turns_end_cancels_the_rest_and_refuses_more(scripted
             await starter.start(asking.runtime())
     assert (replies["quick"].stop_reason, replies["slow"].cancelled_by) == ("end_turn", "shutdown")
     assert len(asking.noted("pid")) == 2
+
+
+async def test_a_drain_waits_for_a_store_that_is_down_for_a_moment(agent, tmp_path):
+    async def come_back():
+        await anyio.sleep(0.2)
+        store.state = "up"
+
+    async with Unreliable(tmp_path / "db") as store, Starter(store=store) as starter:
+        session, store.state = await starter.start(agent.runtime()), "down"
+        await session.prompt("ping")
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(come_back)
+            await starter.drain(20)
+        assert len(await store.list_turns(session.id)) == 1
+
+
+async def test_a_drain_goes_on_when_its_caller_is_cancelled(scripted):
+    async with Starter() as starter:
+        session = await starter.start(scripted(agents.WaitsForCancel).runtime())
+        async with session.stream("ping") as turn:
+            with anyio.move_on_after(0.01):
+                await starter.drain(0.2)
+            with anyio.fail_after(10):
+                [update async for update in turn]
+    assert turn.reply.cancelled_by == "shutdown"

@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from itertools import combinations
 from random import Random
@@ -23,6 +23,7 @@ from acp_session import (
     open_session,
 )
 from acp_session.store.open_conversations import OPEN_CONVERSATIONS
+from acp_session.store.writer import Writer
 from acp_session.testing import StandIn, Step, demo_offers
 from tests.support import misbehaving as agents
 from tests.support.harness import ROOT, until
@@ -65,6 +66,10 @@ async def eventually(ask):
     with anyio.fail_after(20):
         while not await ask():
             await anyio.sleep(0.01)
+
+
+async def has_begun(store, session):
+    return (await store.find_record(session.record.id)).running_turn
 
 
 async def many_turns(store):
@@ -138,7 +143,16 @@ class Fleet:
 
     @pytest.mark.parametrize(
         "wrong",
-        [{"since": datetime.now()}, {"verdict": "'"}, {"labels": {"a": 1}}, {"before": START}],
+        [
+            {"since": datetime.now()},
+            {"verdict": "'"},
+            {"labels": {"a": 1}},
+            {"before": START},
+            {"verdict": []},
+            {"role": 1},
+            {"limit": None},
+            {"labels": ["a"]},
+        ],
     )
     async def test_a_wrong_filter_is_refused(self, store, wrong):
         with pytest.raises(ConfigurationError):
@@ -187,12 +201,9 @@ class Fleet:
         assert await endings(store, older.id) == [(1, None), (2, None), (3, None)]
 
     async def test_a_turn_that_ends_after_it_was_entered_as_lost_is_put_right(self, store):
-        async def has_begun():
-            return (await store.find_record(older.record.id)).running_turn
-
         stalling = StandIn(demo_offers(), script=[[Step.stall()]]).runtime()
         async with open_session(stalling, store=store) as older, older.stream("one"):
-            await eventually(has_begun)
+            await eventually(lambda: has_begun(store, older))
             async with on_another_host(older, runtime(), store=store) as newer:
                 await newer.prompt("two")
             assert await endings(store, older.id) == [(1, "agent_lost"), (2, None)]
@@ -216,6 +227,32 @@ class Fleet:
                 await until(lambda: not slow.survivors())
                 await quick.prompt("ping")
         assert (await store.latest_record(first.id)).id == quick.record.id
+
+    async def test_a_resume_that_fails_at_the_last_step_takes_nothing_over(
+        self, store, monkeypatch
+    ):
+        async def fail(*_):
+            raise StoreError("down")
+
+        async with open_session(runtime(), store=store) as older:
+            with monkeypatch.context() as patch, pytest.raises(StoreError):
+                patch.setattr(Writer, "take_over", fail)
+                await on_another_host(older, runtime(), store=store).__aenter__()
+            await older.prompt("ping")
+        assert (await store.latest_record(older.id)).id == older.record.id
+
+    async def test_a_turn_that_begins_while_a_resume_starts_refuses_it(self, store, monkeypatch):
+        take_over = Writer.take_over
+
+        async def after_a_turn_has_begun(*arguments):
+            await turns.enter_async_context(older.stream("wait"))
+            await eventually(lambda: has_begun(store, older))
+            return await take_over(*arguments)
+
+        monkeypatch.setattr(Writer, "take_over", after_a_turn_has_begun)
+        async with open_session(runtime(), store=store) as older, AsyncExitStack() as turns:
+            with pytest.raises(SessionStateError, match="gone on since"):
+                await on_another_host(older, runtime(), store=store).__aenter__()
 
     async def test_turns_of_a_host_that_was_cut_off_get_numbers_of_their_own(
         self, store, place, monkeypatch
