@@ -16,7 +16,7 @@ from acp_session.values.record import TurnRecord, TurnSummary, Verdict
 
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 
-_ENOUGH_TO_COMPARE = 2000
+_ENOUGH_TO_COMPARE = 500
 _COST_DIGITS = 9
 _NEWEST_FIRST = "ORDER BY started_at DESC, record_id DESC, number DESC LIMIT ?"
 # As a subquery with one value, this is looked up by its key and never planned as a join.

@@ -33,7 +33,8 @@ def label_keys(labels: Mapping[str, str]) -> list[str]:
 
 
 def tags_of(role: str | None, labels: Mapping[str, str]) -> list[str]:
-    return label_keys(labels) + ([] if role is None else [_digest(role)])
+    """The role comes first, so that a search leads with it where no label is clearly rarer."""
+    return ([] if role is None else [_digest(role)]) + label_keys(labels)
 
 
 def tag_rows(

@@ -78,8 +78,8 @@ ROWS = {
 
 
 OURS_ALONE = {
-    "Floor at a model's pace: a loop that only reads and parses": floor("paced", 50, 200, False),
-    "Floor at a model's pace: it also validates, and wakes a task": floor("paced", 50, 200, True),
+    "Floor, evenly spread: a loop that only reads and parses": floor("paced", 50, 200, False),
+    "Floor, evenly spread: it also validates, and wakes a task": floor("paced", 50, 200, True),
     "Floor: negotiate, 12 models: the three bare calls": floor("negotiate", 500),
     "A turn on real Gemini CLI": partial(real, "gemini", "gemini-2.5-pro", None, case="real_turn"),
     "A turn on real OpenCode": partial(real, "opencode", "gpt-5.5", None, case="real_turn"),

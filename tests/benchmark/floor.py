@@ -51,7 +51,7 @@ async def paced(count, chunks, typed):
         for client in clients:
             await prompt(client, "chunks 1")
         turns = [prompt(client, f"paced {chunks} {PACE}") for client in clients]
-        spent = await in_step(turns, "stream")
+        spent = await in_step(turns, "spread")
         for agent in agents:
             asyncio.get_running_loop().remove_reader(agent.stdout.fileno())
     return spent / count / chunks
