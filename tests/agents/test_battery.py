@@ -141,7 +141,7 @@ async def test_a_lost_session_is_not_resumed(stage, kind):
     lost = session.record.model_copy(update={"session_id": str(uuid.uuid4())})
     with pytest.raises(AgentError) as failure:
         await stage.open(kind, "lost", resume=lost).__aenter__()
-    assert failure.value.kind == ("error_answer" if kind == "opencode" else "session_not_found")
+    assert failure.value.kind == "session_not_found"
 
 
 @pytest.mark.unrecorded
