@@ -24,6 +24,7 @@ from acp_session.dialects.signs import (
 from acp_session.protocol.base import Json, dig, objects, text_or_none
 from acp_session.protocol.updates import Update
 from acp_session.values.kinds import Kind
+from acp_session.values.secrets import Secrets
 
 _CLOUDS = {
     "CLAUDE_CODE_USE_BEDROCK": clouds.AWS,
@@ -190,6 +191,10 @@ def _route(environment: Mapping[str, str]) -> dict[str, str]:
     The clouds' switches go with them, since turning one on or off also moves the requests.
     """
     given = {name: url for name, url in environment.items() if url and _ENDPOINT.fullmatch(name)}
+    if given:
+        # The bridge puts these settings in an argv when it checks the sign-in, for all to see.
+        (secrets := Secrets()).learn_variables(environment)
+        given = {name: url for name, url in given.items() if secrets.mask(url) == url}
     switches = {switch: environment.get(switch, "") for switch in _CLOUDS}
     # Send the switches only if the caller's variables fully choose the route. With just a cloud's
     # endpoint, the cloud's switch may be on in the user's settings, and we must not turn it off.

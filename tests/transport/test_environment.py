@@ -49,3 +49,11 @@ async def test_the_hosts_endpoint_is_not_forced_on_a_command_that_may_hide_a_lau
         async with open_session(agent.runtime(kind="claude", env=env)):
             sent = agent.params("session/new")[-1]["_meta"]["claudeCode"]["options"]["settings"]
         assert sent["env"].get("ANTHROPIC_BASE_URL") == env.get("ANTHROPIC_BASE_URL")
+
+
+@pytest.mark.parametrize("url", ["https://me:s3cret-word@gateway", "https://gateway/s3cret-word"])
+async def test_an_endpoint_with_a_secret_stays_out_of_settings_that_reach_an_argv(agent, url):
+    env = {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "s3cret-word"}
+    async with open_session(agent.runtime(kind="claude", env=env)):
+        assert "s3cret-word" not in str(agent.params("session/new"))
+    assert agent.noted("environment")[0]["ANTHROPIC_BASE_URL"] == url
